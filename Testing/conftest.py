@@ -1,0 +1,12 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real scans; a test that asks for it is skipped without LUNGREG_DATA."""
+    if not os.environ.get("LUNGREG_DATA"):
+        pytest.skip("LUNGREG_DATA does not name a folder of real scans")
+    return Path(os.environ["LUNGREG_DATA"])

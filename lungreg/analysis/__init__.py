@@ -1,0 +1,1 @@
+"""What is computed from a registered pair: ventilation, regions, dose and quality checks."""

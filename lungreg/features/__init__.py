@@ -1,0 +1,1 @@
+"""What is computed from one scan: lung masks and descriptors."""

@@ -1,0 +1,1 @@
+"""Volumes and fields in patient space: resample, compose, invert, Jacobian."""

@@ -1,0 +1,1 @@
+"""Files and DICOM, in and out."""

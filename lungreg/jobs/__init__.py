@@ -1,0 +1,1 @@
+"""One function per job: scans and settings in, a result out."""

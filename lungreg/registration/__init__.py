@@ -1,0 +1,1 @@
+"""The level driver and the continuous finish; `tree` and `supervoxel` supply their stages."""
