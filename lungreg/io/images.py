@@ -1,0 +1,186 @@
+"""Image files (NRRD, NIfTI, MetaImage) as volumes, through SimpleITK."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+
+from lungreg.errors import InputError, OutputError
+from lungreg.geometry.grid import Array, Grid
+from lungreg.geometry.volume import Volume
+from lungreg.io.limits import check_grid
+from lungreg.io.output import output_file
+
+IMAGE_SUFFIXES = (".nrrd", ".nhdr", ".nii", ".nii.gz", ".mha", ".mhd")
+_HEADERS = threading.Lock()  # the NRRD and NIfTI libraries keep their error state in globals
+
+
+@dataclass(frozen=True)
+class ImageHeader:
+    """What a file says of itself. It holds `frames` volumes along a fourth axis, or `components` values a voxel."""
+
+    path: Path
+    what: str
+    """How a message about the file starts."""
+    grid: Grid
+    frames: int
+    components: int
+    reader: sitk.ImageFileReader
+
+    def text(self, key: str) -> str:
+        return str(self.reader.GetMetaData(key)) if self.reader.HasMetaDataKey(key) else ""
+
+
+def describe(name: str, path: Path | None = None) -> str:
+    """The subject of a message: "The fixed scan (a.nrrd)"."""
+    subject = name[:1].upper() + name[1:]
+    return f"{subject} ({path})" if path else subject
+
+
+def is_image_file(path: Path) -> bool:
+    return path.name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def existing_file(path: str | os.PathLike[str], name: str) -> Path:
+    """`path`, or the `InputError` that says why it cannot be read."""
+    file = Path(path).expanduser()
+    try:
+        with file.open("rb") as stream:
+            if stream.read(1):
+                return file
+        cause = "is empty"
+    except FileNotFoundError:
+        cause = "does not exist"
+    except OSError as error:
+        cause = "is a folder, not a file" if file.is_dir() else f"cannot be read: {error.strerror}"
+    raise InputError(f"{describe(name, file)} {cause}.")
+
+
+def itk_cause(error: Exception) -> str:
+    """The last line of an ITK error, which holds the cause, without addresses and function names."""
+    line = str(error).strip().splitlines()[-1]
+    return re.sub(r"^.*(ERROR: (\w+ ?\(\w+\): )?|\[nrrd\] \w+: )", "", line).strip().rstrip(".")
+
+
+@contextmanager
+def reading(what: str) -> Iterator[None]:
+    """Turn a failure of ITK to read a file into an `InputError`."""
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if isinstance(error, MemoryError) or re.search("allocate memory|bad_alloc", str(error)):
+            raise InputError(f"{what} does not fit into the memory that is free.") from error
+        if "Unable to determine ImageIO" in str(error):
+            raise InputError(f"{what} is damaged, or is not a NRRD, NIfTI, MetaImage or DICOM image.") from error
+        raise InputError(f"{what} is truncated or damaged: {itk_cause(error)}.") from error
+
+
+def read_header(path: str | os.PathLike[str], name: str = "the image") -> ImageHeader:
+    """Read and check a file's header, but none of its voxels."""
+    file = existing_file(path, name)
+    what = describe(name, file)
+    reader = sitk.ImageFileReader()
+    reader.SetFileName(str(file))
+    with _HEADERS, reading(what):
+        reader.ReadImageInformation()
+    grid = grid_of(reader, what)
+    return ImageHeader(file, what, grid, math.prod(reader.GetSize()[3:]), reader.GetNumberOfComponents(), reader)
+
+
+def read_voxels(header: ImageHeader) -> Array:
+    """The file's values as `[frame, k, j, i, component]`."""
+    with reading(header.what):
+        image = header.reader.Execute()
+    return _adopted(image).reshape(header.frames, *header.grid.shape, header.components)
+
+
+def read_volume(path: str | os.PathLike[str], name: str = "the image") -> Volume:
+    """Read a 3D scalar image as it is stored. Scans and label maps enter through `lungreg.io.scans` instead."""
+    return volume_of(read_header(path, name))
+
+
+def volume_of(header: ImageHeader) -> Volume:
+    _check_scalar(header.frames, header.components, header.what)
+    return Volume(read_voxels(header).reshape(header.grid.shape), header.grid)
+
+
+def write_volume(volume: Volume, path: str | os.PathLike[str]) -> None:
+    """Write a volume in the format that the suffix names. Only label maps (8-bit) and `.nii.gz` are compressed."""
+    write_image(to_sitk(volume), path)
+
+
+def write_image(image: sitk.Image, path: str | os.PathLike[str]) -> None:
+    name = Path(path).name
+    if not name.endswith(IMAGE_SUFFIXES):
+        raise OutputError(f"Cannot write {path}: the name must end in one of {', '.join(IMAGE_SUFFIXES)}.")
+    with output_file(path) as file:
+        try:
+            sitk.WriteImage(image, str(file), image.GetSizeOfPixelComponent() == 1, 1)
+        except RuntimeError as error:
+            raise OSError(f"the disk is full or the folder is not writable ({itk_cause(error)})") from error
+
+
+def to_sitk(volume: Volume) -> sitk.Image:
+    voxels = volume.voxels.view(np.uint8) if volume.voxels.dtype == bool else volume.voxels
+    return placed(sitk.GetImageFromArray(voxels.astype(voxels.dtype.newbyteorder("="), copy=False)), volume.grid)
+
+
+def from_sitk(image: sitk.Image, name: str = "the image") -> Volume:
+    """A copy of a 3D scalar image."""
+    grid = grid_of(image, describe(name))
+    _check_scalar(math.prod(image.GetSize()[3:]), image.GetNumberOfComponentsPerPixel(), describe(name))
+    return Volume(sitk.GetArrayFromImage(image).reshape(grid.shape), grid)
+
+
+def placed(image: sitk.Image, grid: Grid) -> sitk.Image:
+    """Give `image` the geometry of `grid`."""
+    image.SetSpacing(grid.spacing_mm.tolist())
+    image.SetOrigin(grid.origin_mm.tolist())
+    image.SetDirection(grid.direction.ravel().tolist())
+    return image
+
+
+def grid_of(image: sitk.Image | sitk.ImageFileReader, what: str) -> Grid:
+    """The checked grid of the first three axes."""
+    axes = image.GetDimension()
+    if axes < 3:
+        raise InputError(f"{what} is a 2D image; a 3D one is needed.")
+    spacing_mm = np.array(image.GetSpacing()[:3])
+    direction = np.reshape(image.GetDirection(), (axes, axes))[:3, :3] * np.sign(spacing_mm)
+    grid = Grid(image.GetSize()[2::-1], np.abs(spacing_mm), image.GetOrigin()[:3], direction)
+    check_grid(grid, what)
+    return grid
+
+
+def _check_scalar(frames: int, components: int, what: str) -> None:
+    if frames > 1:
+        raise InputError(f"{what} is a 4D image of {frames} volumes; one is needed. `lungreg phases` takes them all.")
+    if components > 1:
+        raise InputError(
+            f"{what} has {components} values in each voxel, as an RGB image, a vector field, a sequence or a layered "
+            "segmentation has; one is needed."
+        )
+
+
+class _Buffer:
+    """Lends an image's memory to NumPy for writing, and keeps the image alive as long as the array."""
+
+    def __init__(self, image: sitk.Image) -> None:
+        self.image = image
+        interface: dict[str, Any] = sitk.GetArrayViewFromImage(image).__array_interface__
+        self.__array_interface__ = {**interface, "data": (interface["data"][0], False)}
+
+
+def _adopted(image: sitk.Image) -> Array:
+    """The voxels of an image that nobody else holds, without a copy."""
+    return np.asarray(_Buffer(image))
