@@ -27,7 +27,7 @@ LOWEST_DICE = 0.85
 CONTOUR_UNCERTAINTY_MM = 3.0
 MOST_MISMATCH = 0.5
 LEAST_LIKENESS = 0.4
-SMALLEST_SEAM_MM = 4.5
+SMALLEST_SEAM_MM = 4.0
 LEAST_COVERAGE = 0.4
 SHALLOWEST_BREATH = 0.03
 _FEWEST_WINDOWS = 50
@@ -151,11 +151,11 @@ def _sorting(scans: tuple[Scan, Scan], lungs: tuple[Lungs, Lungs]) -> Check:
     checks = []
     for scan, part in zip(scans, lungs, strict=True):
         if seam := worst_seam(part.hu, part.inside):
-            limit_mm = max(SMALLEST_SEAM_MM, 2 * seam.spacing_mm - 1)
+            limit_mm = max(SMALLEST_SEAM_MM, 1.5 * seam.spacing_mm)
             finding = f"The largest jump between slices is {seam.jump_mm:.1f} mm, in {scan.name} at S = {seam.level_mm:.0f} mm."
             failure = "A slab comes from another depth of breath, and the motion near it is false."
             checks.append(_at_most(SORTING, seam.jump_mm, limit_mm, finding, failure))
-    unknown = Check(SORTING, "not assessed", "The lungs span too few slices.")
+    unknown = Check(SORTING, "not assessed", "The slices are too few or too thick to show a seam.")
     return max(checks, key=lambda check: (check.status == "fail", check.value), default=unknown)
 
 

@@ -10,9 +10,10 @@ from lungreg.geometry.grid import Array
 from lungreg.geometry.volume import Volume
 
 _REACH_MM = 21.0  # the largest jump that is measured
-_SMALLEST_SECTION = 0.2  # of the largest: at the apex and in the recesses, slices differ too much by nature
-_CAP_HU = 150  # so that a flat diaphragm, which is no seam, weighs little
+_SMALLEST_SECTION = 0.25  # of the largest: at the apex and in the recesses, slices differ too much by nature
+_CAP_HU = 100  # so that a flat diaphragm, which is no seam, weighs little
 _CANDIDATES = 4
+_THICKEST_MM = 5.05  # thicker slices have too few vessels in common to give a scale
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Seam:
 
 
 def worst_seam(scan: Volume, lungs: Array) -> Seam | None:
-    """The largest jump in the anatomy between two slices, or None if the lungs span too few slices to tell.
+    """The largest jump in the anatomy between two slices, or None if the slices are too few or thick to tell.
 
     Slices differ more the further apart they are. The slices on either side of a seam give that scale, and the
     seam's jump is the distance that would explain its own difference, less the slice spacing.
@@ -35,9 +36,9 @@ def worst_seam(scan: Volume, lungs: Array) -> Seam | None:
     hu, lungs = (np.moveaxis(array, 2 - axis, 0) for array in (scan.voxels, lungs))
     areas = np.count_nonzero(lungs, axis=(1, 2))
     gaps = np.arange(1, max(round(_REACH_MM / spacing_mm), 2) + 1)
-    pairs = np.flatnonzero(np.maximum(areas[:-1], areas[1:]) > _SMALLEST_SECTION * areas.max())
+    pairs = np.flatnonzero(np.minimum(areas[:-1], areas[1:]) > _SMALLEST_SECTION * areas.max())
     pairs = pairs[(pairs >= 2) & (pairs < len(hu) - 3)]
-    if len(pairs) < 5:
+    if len(pairs) < 5 or spacing_mm > _THICKEST_MM:
         return None
 
     def difference(first: int, second: int) -> float:
