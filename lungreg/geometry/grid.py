@@ -108,7 +108,12 @@ class Grid:
         """The grid of `array[box]`."""
         ranges = [range(n)[part] for n, part in zip(self.shape, box, strict=True)]
         start, step = np.array([(part.start, part.step) for part in ranges[::-1]]).T
-        return Grid([len(part) for part in ranges], self.spacing_mm * abs(step), self.to_mm(start), self.direction * np.sign(step))
+        return Grid(
+            [len(part) for part in ranges],
+            self.spacing_mm * abs(step),
+            self.to_mm(start),
+            self.direction * np.sign(step),
+        )
 
     def respaced(self, spacing_mm: ArrayLike) -> Grid:
         """A grid with the same axes and another spacing that encloses this one's voxel centres."""
