@@ -117,7 +117,7 @@ def _peak(values: Array, low: float, high: float, width: int) -> float | None:
 
 def _settled_offset(values: Array) -> Calibration:
     values = _between(values, -150, np.inf)
-    # The lowest value may be padding, or the end of the scale where noise is cut off: it is air only if nothing else is.
+    # The lowest value may be padding, or the end of the scale that cuts off noise: it is air only if nothing else is.
     air = _peak(values[values > values[0]], -50, 80, 4)
     if air is None:
         air = _peak(values, -50, 80, 4)

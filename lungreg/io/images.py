@@ -1,4 +1,4 @@
-"""Image files (NRRD, NIfTI, MetaImage) as volumes, through SimpleITK."""
+"""Image files (NRRD, NIfTI, MetaImage) as volumes, and the way to and from SimpleITK."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 import os
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,11 +18,13 @@ import SimpleITK as sitk
 from lungreg.errors import InputError, OutputError
 from lungreg.geometry.grid import Array, Grid
 from lungreg.geometry.volume import Volume
-from lungreg.io.limits import check_grid
+from lungreg.io.files import describe, existing_file
+from lungreg.io.limits import check_frames, check_grid
+from lungreg.io.nifti import Nifti, is_nifti
 from lungreg.io.output import output_file
 
 IMAGE_SUFFIXES = (".nrrd", ".nhdr", ".nii", ".nii.gz", ".mha", ".mhd")
-_HEADERS = threading.Lock()  # the NRRD and NIfTI libraries keep their error state in globals
+_HEADERS = threading.Lock()  # the NRRD library keeps its error state in globals
 
 
 @dataclass(frozen=True)
@@ -35,35 +37,13 @@ class ImageHeader:
     grid: Grid
     frames: int
     components: int
-    reader: sitk.ImageFileReader
-
-    def text(self, key: str) -> str:
-        return str(self.reader.GetMetaData(key)) if self.reader.HasMetaDataKey(key) else ""
-
-
-def describe(name: str, path: Path | None = None) -> str:
-    """The subject of a message: "The fixed scan (a.nrrd)"."""
-    subject = name[:1].upper() + name[1:]
-    return f"{subject} ({path})" if path else subject
+    is_8_bit: bool
+    notes: dict[str, str]
+    read: Callable[[], Array]
 
 
 def is_image_file(path: Path) -> bool:
     return path.name.lower().endswith(IMAGE_SUFFIXES)
-
-
-def existing_file(path: str | os.PathLike[str], name: str) -> Path:
-    """`path`, or the `InputError` that says why it cannot be read."""
-    file = Path(path).expanduser()
-    try:
-        with file.open("rb") as stream:
-            if stream.read(1):
-                return file
-        cause = "is empty"
-    except FileNotFoundError:
-        cause = "does not exist"
-    except OSError as error:
-        cause = "is a folder, not a file" if file.is_dir() else f"cannot be read: {error.strerror}"
-    raise InputError(f"{describe(name, file)} {cause}.")
 
 
 def itk_cause(error: Exception) -> str:
@@ -89,19 +69,62 @@ def read_header(path: str | os.PathLike[str], name: str = "the image") -> ImageH
     """Read and check a file's header, but none of its voxels."""
     file = existing_file(path, name)
     what = describe(name, file)
+    if is_nifti(file):
+        nifti = Nifti.open(file, what)
+        check_grid(grid := nifti.grid, what)
+        header = ImageHeader(
+            file, what, grid, nifti.sizes[3], nifti.sizes[4], nifti.dtype.itemsize == 1, {}, nifti.voxels
+        )
+    else:
+        header = _itk_header(file, what)
+    check_frames(header.grid, header.frames * header.components, what)
+    return header
+
+
+def _itk_header(file: Path, what: str) -> ImageHeader:
+    if file.name.lower().endswith((".img", ".img.gz", ".hdr", ".raw")):
+        raise InputError(
+            f"{what} is raw or Analyze data, which does not say how the patient lies. Give a .mhd or .nhdr header "
+            "for it, or save it as NRRD."
+        )
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(file))
     with _HEADERS, reading(what):
         reader.ReadImageInformation()
     grid = grid_of(reader, what)
-    return ImageHeader(file, what, grid, math.prod(reader.GetSize()[3:]), reader.GetNumberOfComponents(), reader)
+    frames, components = math.prod(reader.GetSize()[3:]), reader.GetNumberOfComponents()
+    value_bytes = sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
+
+    def read() -> Array:
+        if file.suffix.lower() in (".mha", ".mhd"):
+            _check_metaimage(file, math.prod(reader.GetSize()) * components * value_bytes, what)
+        return _adopted(reader.Execute()).reshape(frames, *grid.shape, components)
+
+    notes = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+    return ImageHeader(file, what, grid, frames, components, value_bytes == 1, notes, read)
+
+
+def _check_metaimage(file: Path, needed_bytes: int, what: str) -> None:
+    """MetaIO reports missing voxels on the terminal, and then gives ITK an unrelated cause."""
+    with file.open("rb") as stream:
+        text = stream.read(1 << 16)
+    fields = {key: value.strip() for key, value in reversed(re.findall(rb"(?m)^(\w+) ?= ?(.*)$", text))}
+    name = os.fsdecode(fields.get(b"ElementDataFile", b"LIST"))
+    if name.startswith("LIST") or "%" in name or fields.get(b"BinaryData") == b"False":
+        return
+    data = file if name.upper() == "LOCAL" else file.parent / name
+    if fields.get(b"CompressedData") == b"True":
+        needed_bytes = int(size) if (size := fields.get(b"CompressedDataSize", b"")).isdigit() else 0
+    if not data.is_file():
+        raise InputError(f"{what} is only a header: its voxels should be in {data}, which does not exist.")
+    if data.stat().st_size < needed_bytes:
+        raise InputError(f"{what} is truncated: it holds fewer voxels than its header says.")
 
 
 def read_voxels(header: ImageHeader) -> Array:
     """The file's values as `[frame, k, j, i, component]`."""
     with reading(header.what):
-        image = header.reader.Execute()
-    return _adopted(image).reshape(header.frames, *header.grid.shape, header.components)
+        return header.read()
 
 
 def read_volume(path: str | os.PathLike[str], name: str = "the image") -> Volume:
@@ -123,6 +146,9 @@ def write_image(image: sitk.Image, path: str | os.PathLike[str]) -> None:
     name = Path(path).name
     if not name.endswith(IMAGE_SUFFIXES):
         raise OutputError(f"Cannot write {path}: the name must end in one of {', '.join(IMAGE_SUFFIXES)}.")
+    axes = np.reshape(image.GetDirection(), (image.GetDimension(), -1))
+    if is_nifti(Path(path)) and np.abs(axes.T @ axes - np.eye(len(axes))).max() > 1e-3:
+        raise OutputError(f"Cannot write {path}: ITK would drop the shear of its tilted slices. Use .nrrd or .mha.")
     with output_file(path) as file:
         try:
             sitk.WriteImage(image, str(file), image.GetSizeOfPixelComponent() == 1, 1)

@@ -12,6 +12,8 @@ from lungreg.geometry.grid import Grid
 MAX_VOXELS = 1024 * 1024 * 2000
 MAX_SIDE_VOXELS = 8192
 MAX_SIDE_MM = 3000.0
+MAX_PHASES = 100
+MAX_TEXT_BYTES = 32 << 20
 MIN_SCAN_SIDE_VOXELS = 4
 MIN_SCAN_DIAGONAL_MM = 30.0
 
@@ -36,6 +38,15 @@ def check_grid(grid: Grid, what: str) -> None:
     if (longest_mm := (grid.size * grid.spacing_mm).max()) > MAX_SIDE_MM:
         raise InputError(
             f"{what} is {longest_mm:.0f} mm across; the limit is {MAX_SIDE_MM:.0f} mm. Is its spacing in millimetres?"
+        )
+
+
+def check_frames(grid: Grid, count: int, what: str) -> None:
+    """Refuse a file of several volumes that is too large as a whole."""
+    if count > MAX_PHASES or count * math.prod(grid.shape) > 3 * MAX_VOXELS:
+        raise InputError(
+            f"{what} is too large: {count} volumes of {'×'.join(map(str, grid.size))} voxels. The limit is "
+            f"{MAX_PHASES} volumes, and {3 * MAX_VOXELS:,} voxels in all."
         )
 
 

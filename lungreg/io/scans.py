@@ -14,11 +14,14 @@ from lungreg.errors import InputError
 from lungreg.geometry.grid import Array, Grid
 from lungreg.geometry.scan import Scan
 from lungreg.geometry.volume import Volume
+from lungreg.io.dicom_files import is_dicom
+from lungreg.io.dicom_series import Series, read_series, series_meant
+from lungreg.io.files import describe
 from lungreg.io.hounsfield import calibrate, sample_of, stretched, to_hu
-from lungreg.io.images import describe, from_sitk, is_image_file, read_header, read_volume, volume_of
+from lungreg.io.images import from_sitk, is_image_file, read_header, read_volume, volume_of
 from lungreg.io.limits import check_grid, check_scan_grid
 
-Source: TypeAlias = "str | os.PathLike[str] | Volume | sitk.Image"
+Source: TypeAlias = "str | os.PathLike[str] | Volume | sitk.Image | Series"
 
 _MAX_LABELS = 255
 
@@ -105,21 +108,25 @@ def load_labels(source: Source, name: str = "the mask", grid: Grid | None = None
     return labels
 
 
+def is_dicom_source(path: Path) -> bool:
+    return path.is_dir() or (not is_image_file(path) and is_dicom(path))
+
+
 def _read_scan(source: Source, name: str) -> Scan:
+    if isinstance(source, Series):
+        volume = read_series(source, name)
+        return settled(volume, name, source.path, may_reuse=True, dicom=source.identity, dicom_slices=source.sources)
     if not isinstance(source, str | os.PathLike):
         return settled(_in_memory(source, name), name, None, may_reuse=isinstance(source, sitk.Image))
     path = Path(source).expanduser()
-    if not is_image_file(path) or path.is_dir():
-        from lungreg.io.dicom_series import is_dicom, read_series, series_meant
-
-        if is_dicom(path):
-            return read_series(series_meant(path, name), name)
+    if is_dicom_source(path):
+        return _read_scan(series_meant(path, name), name)
     header = read_header(path, name)
     check_scan_grid(header.grid, header.what)
     return settled(volume_of(header), name, path, may_reuse=True)
 
 
-def _in_memory(source: Volume | sitk.Image, name: str) -> Volume:
+def _in_memory(source: object, name: str) -> Volume:
     if isinstance(source, sitk.Image):
         return from_sitk(source, name)
     if not isinstance(source, Volume):

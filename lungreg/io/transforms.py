@@ -14,9 +14,8 @@ import SimpleITK as sitk
 from lungreg.errors import InputError
 from lungreg.geometry.field import Field
 from lungreg.geometry.grid import Grid
+from lungreg.io.files import describe, existing_file
 from lungreg.io.images import (
-    describe,
-    existing_file,
     grid_of,
     is_image_file,
     itk_cause,

@@ -1,0 +1,35 @@
+"""How messages name an input file, and what every reader checks first."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+from lungreg.errors import InputError
+
+
+def describe(name: str, path: Path | None = None) -> str:
+    """The subject of a message: "The fixed scan (a.nrrd)"."""
+    subject = name[:1].upper() + name[1:]
+    return f"{subject} ({path})" if path else subject
+
+
+def existing_file(path: str | os.PathLike[str], name: str) -> Path:
+    """`path`, or the `InputError` that says why it cannot be read."""
+    file = Path(path).expanduser()
+    try:
+        with file.open("rb") as stream:
+            if stream.read(1):
+                return file
+        cause = "is empty"
+    except FileNotFoundError:
+        cause = "does not exist"
+    except OSError as error:
+        cause = "is a folder, not a file" if file.is_dir() else f"cannot be read: {error.strerror}"
+    raise InputError(f"{describe(name, file)} {cause}.")
+
+
+def natural_key(name: object) -> list[str | int]:
+    """Sorts "T2" before "T10"."""
+    return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"([0-9]{1,18})", str(name).lower()))]
