@@ -34,7 +34,7 @@ _LEAST_PADDING_ML = 300
 _LEAST_MASS_SHARE = 0.1
 _PIECE_CONTACT, _BULLA_CONTACT = 0.02, 0.2  # the share of a region's surface that must open into lung
 _CLEAR_OF_MIDLINE_MM = 30
-_VESSEL_SIGMA_MM = 4.0
+_VESSEL_SIGMA_MM = 6.0
 _MARGIN_MM = 12
 _SURE = 4
 

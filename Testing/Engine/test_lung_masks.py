@@ -1,0 +1,159 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+from skimage.segmentation import watershed
+
+from lungreg.errors import InputError
+from lungreg.features.components import components, dilated, eroded
+from lungreg.features.flood import flood
+from lungreg.features.lung_masks import LEFT, RIGHT, lung_masks, lungs_of, other_air, sided, volume_ml
+from lungreg.geometry.grid import Grid
+from lungreg.geometry.resample import resample
+from lungreg.geometry.volume import Volume
+from lungreg.io.scans import load_labels, load_scan
+
+
+def dice(a, b):
+    return 2 * np.count_nonzero(a & b) / (np.count_nonzero(a) + np.count_nonzero(b))
+
+
+def ball(grid, centre_mm, radius_mm):
+    return np.linalg.norm(grid.points_mm() - centre_mm, axis=-1) < radius_mm
+
+
+def painted(scan, where, hu):
+    noise = np.random.default_rng(0).normal(0, 10, scan.grid.shape)
+    return Volume(np.where(where, hu + noise, scan.voxels).astype(np.int16), scan.grid)
+
+
+@pytest.fixture(scope="module")
+def found(thorax):
+    return lung_masks(thorax.exhale)
+
+
+@pytest.mark.parametrize("share", [0, 0.2, 0.35, 0.6, 1])
+def test_components_equal_scipys(share):
+    mask = np.random.default_rng(1).random((9, 14, 23)) < share
+    labels, sizes = components(mask)
+    expected, count = ndimage.label(mask)
+    assert labels.max() == count == len(np.unique(np.stack([labels[mask], expected[mask]]), axis=1).T)
+    assert np.array_equal(labels > 0, mask)
+    assert list(sizes[1:]) == list(np.bincount(labels.ravel())[1:]) == sorted(sizes[1:], reverse=True)
+
+
+def test_erosion_and_dilation_equal_scipys():
+    mask = np.random.default_rng(2).random((7, 9, 12)) < 0.8
+    assert np.array_equal(eroded(mask), ndimage.binary_erosion(mask, border_value=1))
+    assert np.array_equal(dilated(~mask), ndimage.binary_dilation(~mask))
+
+
+def test_flood_equals_scikit_images_watershed_where_no_heights_tie():
+    random = np.random.default_rng(3)
+    for _ in range(20):
+        heights = random.permutation(252).astype(np.uint8).reshape(4, 7, 9)
+        where = random.random(heights.shape) < 0.8
+        markers = np.zeros(heights.shape, np.uint8)
+        markers.flat[random.choice(np.flatnonzero(where), 4, replace=False)] = 1, 2, 3, 4
+        assert np.array_equal(flood(heights, markers, where), watershed(heights, markers, mask=where))
+
+
+def test_each_lung_is_found_with_its_vessels_and_without_the_trachea(thorax, found):
+    truth, hu = thorax.exhale_lungs.voxels, thorax.exhale.voxels
+    assert found.voxels.dtype == np.uint8
+    for side in (RIGHT, LEFT):
+        assert dice(found.voxels == side, truth == side) > 0.96
+    vessels = ndimage.binary_erosion(truth > 0, iterations=3) & (hu > -350)
+    assert (found.voxels[vessels] > 0).mean() > 0.9
+    air = resample(other_air(thorax.exhale), thorax.grid, order="nearest", outside=0).voxels
+    trachea = (
+        (hu < -900) & (np.abs(thorax.grid.points_mm()[..., 0]) < 10) & ndimage.binary_dilation(truth, iterations=6)
+    )
+    assert trachea.sum() > 20
+    assert not found.voxels[trachea].any()
+    assert air[trachea].mean() > 0.9
+
+
+def test_the_order_and_sense_of_the_axes_do_not_matter(thorax, found):
+    grid = thorax.grid.cropped((slice(None, None, -1), slice(None), slice(None, None, -1)))
+    turned = Grid(grid.shape[::-1], grid.spacing_mm[::-1], grid.origin_mm, grid.direction[:, ::-1])
+    again = lung_masks(resample(thorax.exhale, turned, order="nearest"))
+    assert (resample(again, thorax.grid, order="nearest").voxels != found.voxels).sum() < 0.005 * (
+        found.voxels > 0
+    ).sum()
+
+
+def test_gas_under_a_paper_thin_diaphragm_stays_out(thorax, found):
+    lung = thorax.exhale_lungs.voxels == LEFT
+    points = thorax.grid.points_mm(lung)
+    column = points[np.linalg.norm(points[:, :2] - points[:, :2].mean(axis=0), axis=1) < 6]
+    stomach = ball(thorax.grid, column[column[:, 2].argmin()] - (0, 0, 22), 36) & ~lung
+    diaphragm = stomach & ndimage.binary_dilation(lung)
+    again = lung_masks(painted(painted(thorax.exhale, stomach, -1000), diaphragm, -450))
+    assert (again.voxels[stomach & ~diaphragm] > 0).mean() < 0.02
+    assert dice(again.voxels == LEFT, lung) > 0.95
+
+
+@pytest.mark.parametrize("hu", [-990, 40], ids=["bulla", "tumour"])
+def test_what_lies_in_a_lung_belongs_to_it(thorax, hu):
+    depth = ndimage.distance_transform_edt(thorax.exhale_lungs.voxels == RIGHT)
+    inside = ball(thorax.grid, thorax.grid.points_mm(depth == depth.max())[0], 17)
+    assert (lung_masks(painted(thorax.exhale, inside, hu)).voxels[inside] == RIGHT).mean() > 0.95
+
+
+def test_lungs_that_touch_are_told_apart(thorax):
+    truth = thorax.exhale_lungs
+    centre = truth.grid.points_mm(truth.voxels > 0).mean(axis=0)
+    bridge = ball(thorax.grid, (0, centre[1] - 35, centre[2]), 30)
+    assert ndimage.label(bridge | (truth.voxels > 0))[1] < ndimage.label(truth.voxels > 0)[1]
+    for sides in (
+        lung_masks(painted(thorax.exhale, bridge, -800)),
+        sided(Volume(bridge | (truth.voxels > 0), truth.grid)),
+    ):
+        for side in (RIGHT, LEFT):
+            assert (sides.voxels[truth.voxels == side] == RIGHT + LEFT - side).mean() < 0.01
+
+
+@pytest.mark.parametrize("side", [RIGHT, LEFT])
+def test_one_lung_keeps_its_side(thorax, side):
+    truth = thorax.exhale_lungs.voxels
+    again = lung_masks(painted(thorax.exhale, ndimage.binary_dilation(truth == RIGHT + LEFT - side), 30))
+    assert set(np.unique(again.voxels)) == {0, side}
+    assert dice(again.voxels == side, truth == side) > 0.96
+
+
+def test_a_lung_that_opens_into_padding_is_kept_and_the_padding_is_not(thorax):
+    truth = thorax.exhale_lungs.voxels
+    padding = thorax.grid.points_mm()[..., 0] > thorax.grid.points_mm(truth == LEFT)[:, 0].max() - 20
+    again = lung_masks(load_scan(Volume(np.where(padding, -3024, thorax.exhale.voxels), thorax.grid)))
+    assert not again.voxels[padding].any()
+    assert dice(again.voxels == LEFT, (truth == LEFT) & ~padding) > 0.9
+
+
+def test_a_scan_without_lungs_is_refused(thorax):
+    scan = painted(thorax.exhale, ndimage.binary_dilation(thorax.exhale_lungs.voxels, iterations=2), 30)
+    with pytest.raises(InputError, match="No lungs"):
+        lung_masks(scan)
+
+
+def test_a_users_lobes_become_sides_and_keep_every_voxel(thorax):
+    truth = thorax.exhale_lungs
+    upper = np.indices(truth.grid.shape)[0] > truth.grid.shape[0] * 0.6
+    lobes = Volume(np.choose(truth.voxels, [0, 700, 3]).astype(np.int32) * (1 + upper), truth.grid)
+    assert np.array_equal(lungs_of(load_scan(thorax.exhale), lobes).voxels, truth.voxels)
+
+
+def test_real_masks_of_a_cropped_lung_are_met(data):
+    for name in ("fixed", "moving"):
+        lungs = lung_masks(load_scan(data / "elastix_spread" / f"{name}.nrrd"))
+        theirs = load_labels(data / "elastix_spread" / f"{name}_mask.nrrd", grid=lungs.grid)
+        assert dice(lungs.voxels == RIGHT, theirs.voxels > 0) > 0.96
+
+
+@pytest.mark.parametrize("case", ["01", "04", "05", "10"])
+def test_real_lungs_lie_apart_and_grow_on_both_sides(data, case):
+    exhale, inhale = (lung_masks(load_scan(data / f"dirlab{case}_2mm/{phase}.nrrd")) for phase in ("exhale", "inhale"))
+    for side in (RIGHT, LEFT):
+        before, after = (volume_ml(Volume(lungs.voxels == side, lungs.grid)) for lungs in (exhale, inhale))
+        assert 1.05 < after / before < 1.25
+    for lungs in (exhale, inhale):  # a trachea would join the two
+        assert np.count_nonzero(dilated(lungs.voxels == RIGHT) & (lungs.voxels == LEFT)) < 300
