@@ -1,8 +1,8 @@
 """Pairs of scans with landmarks, and the errors that are measured on them.
 
 A registration is given as `move`, a function that takes rows of fixed points to their moving places, in LPS mm:
-for this project, `lambda points: move_points(result.motion.forward, points)`. The measures are made with SciPy, so
-that the engine does not judge itself.
+for this project, `mover(result.motion.forward)`. The measures are made with SciPy, so that the engine does not judge
+itself.
 """
 
 import os
@@ -16,6 +16,7 @@ import numpy as np
 from scipy import ndimage
 
 from lungreg.errors import InputError
+from lungreg.geometry.field import Field
 from lungreg.geometry.volume import Volume
 from lungreg.io.images import read_volume
 from Testing.Benchmarks import dirlab
@@ -61,7 +62,7 @@ class Pair:
     def wall_residual_hu(self, move: Move) -> float:
         """The mean absolute difference that is left in the chest wall, mediastinum and diaphragm."""
         points_mm = self.wall_points_mm
-        return float(np.abs(_hu_at(self.fixed, points_mm) - _hu_at(self.moving, move(points_mm))).mean())
+        return float(np.abs(_at(self.fixed, points_mm) - _at(self.moving, move(points_mm))).mean())
 
     def scores(self, move: Move) -> dict[str, float]:
         errors_mm = self.errors_mm(move)
@@ -71,6 +72,14 @@ class Pair:
             "p95_mm": float(np.percentile(errors_mm, 95)),
             "wall_hu": self.wall_residual_hu(move),
         }
+
+    def jacobian_scores(self, move: Move) -> dict[str, float]:
+        """Folds, and the spread of the volume change, from the faces of each lung voxel of the fixed scan."""
+        grid = self.fixed_lungs.grid
+        points_mm, steps_mm = grid.points_mm(self.fixed_lungs.voxels), grid.index_to_mm[:3, :3].T
+        sides_mm = np.stack([move(points_mm + step / 2) - move(points_mm - step / 2) for step in steps_mm], axis=1)
+        jacobian = np.linalg.det(sides_mm) / np.linalg.det(steps_mm)
+        return {"folds": int((jacobian <= 0).sum()), "log_jacobian_sd": float(np.log(jacobian[jacobian > 0]).std())}
 
     @cached_property
     def fixed_lungs(self) -> Volume:
@@ -90,6 +99,11 @@ class Pair:
         wall[clear] = (depth_mm[clear] > 0) & (depth_mm[clear] < _WALL_MM)
         points_mm = grid.points_mm(wall)
         return np.random.default_rng(0).choice(points_mm, min(_WALL_POINTS, len(points_mm)), replace=False)
+
+
+def mover(field: Field) -> Move:
+    components = np.ascontiguousarray(np.moveaxis(field.vectors_mm, -1, 0))
+    return lambda points_mm: points_mm + np.stack([_at(Volume(c, field.grid), points_mm) for c in components], axis=1)
 
 
 def data_folder() -> Path:
@@ -142,6 +156,6 @@ def _clipped(scan: Volume) -> Volume:
     return Volume(scan.voxels.clip(*_HU_RANGE).astype(np.int16), scan.grid)
 
 
-def _hu_at(scan: Volume, points_mm: np.ndarray) -> np.ndarray:
-    index = scan.grid.to_index(points_mm)[:, ::-1].T
-    return ndimage.map_coordinates(scan.voxels, index, np.float32, order=1, mode="nearest")
+def _at(volume: Volume, points_mm: np.ndarray) -> np.ndarray:
+    index = volume.grid.to_index(points_mm)[:, ::-1].T
+    return ndimage.map_coordinates(volume.voxels, index, np.float32, order=1, mode="nearest")
