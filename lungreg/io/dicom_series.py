@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -197,25 +197,35 @@ def _places(stack: list[Slice]) -> list[list[Slice]]:
 
 def _volumes(stack: list[Slice], what: str) -> list[tuple[str, list[Slice]]]:
     """Split a stack that passes through the same places several times. What cannot be split is refused when read."""
-    places = _places(stack)
-    if len(places) == len(stack):
+    places = len(_places(stack))
+    if places == len(stack):
         return [("", stack)]
-    splits: list[Callable[[Slice], str]] = [lambda one, tag=tag: one.tags.get(tag, "") for tag in PHASE_TAGS]  # type: ignore[misc]
-    distinct = [_without_copies(place, what) for place in places]
-    if len(distinct) > 1 and sum(map(len, distinct)) == len(stack) >= 2 * len(places):
-        splits.append(lambda one: str((int(one.tags.get("InstanceNumber", 1)) - 1) // len(places) + 1))
-    stack = [one for place in distinct for one in place]
-    for n, split in enumerate([lambda one: "", *splits, lambda one: one.file.parent.name]):
-        parts = grouped(stack, split)
-        if all(len(_places(part)) == len(part) > len(places) / 2 for part in parts):
-            return [(split(part[0]) + ("%" if n == 1 else ""), part) for part in parts]
-    return [("", stack)]
+    distinct = [one for place in _places(stack) for one in _without_copies(place, what)]
+    for names in _namings(distinct, places):
+        parts = {name: [one for one, its in zip(distinct, names, strict=True) if its == name] for name in set(names)}
+        if all(len(_places(part)) == len(part) > places / 2 for part in parts.values()):
+            return list(parts.items())
+    return [("", distinct)]
+
+
+def _namings(stack: list[Slice], places: int) -> Iterator[list[str]]:
+    """Each way in which the volumes of a series may have been told apart, as a name for every slice."""
+    yield [""] * len(stack)
+    for tag in PHASE_TAGS:
+        names = [one.tags.get(tag, "") + "%" * ("Percentage" in tag) for one in stack]
+        if len(set(names)) <= 2 * len(stack) / places:
+            yield names
+    numbers = [one.tags.get("InstanceNumber", "") for one in stack]
+    if all(map(str.isdecimal, numbers)):  # one volume after the other; unsorted cine slices count place by place
+        first = min(map(int, numbers))
+        yield [str((int(number) - first) // places + 1) for number in numbers]
+    yield [one.file.parent.name for one in stack]
 
 
 def _without_copies(place: list[Slice], what: str) -> list[Slice]:
-    """An image that was exported twice counts once. Its UID alone does not tell: some anonymisers repeat them."""
+    """An image that was exported twice counts once. Its pixels tell, since anonymisers change and repeat UIDs."""
     kept = []
-    for alike in grouped(place, lambda one: (one.tags.get("SOPInstanceUID"), one.frame)):
+    for alike in grouped(place, lambda one: (one.frame, *map(one.tags.get, ("InstanceNumber", *PHASE_TAGS)))):
         copies = grouped(alike, lambda one: read_values([one], what)[0].tobytes()) if len(alike) > 1 else [alike]
         kept += [same[0] for same in copies]
     return kept

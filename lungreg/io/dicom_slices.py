@@ -74,7 +74,7 @@ class HeaderReader:
 
         self.what = what
         self._keywords = {int(Tag(keyword)): keyword for keyword in (*IDENTITY, *PHASE_TAGS, *_IMAGE)}
-        self._wanted = [Tag(tag) for tag in (*self._keywords, *_GROUPS)]
+        self._wanted = [*self._keywords, *map(Tag, _GROUPS)]
         self._decoded: dict[tuple[Any, ...], str] = {}
 
     def slices(self, file: Path) -> list[Slice]:

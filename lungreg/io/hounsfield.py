@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lungreg.geometry.grid import Array
+from lungreg.geometry.grid import Array, Grid
 from lungreg.geometry.scan import AIR_HU
 
 PADDING_BELOW_HU = -1200  # noise in air stays above this; scanners pad with -2000 or less
@@ -14,6 +14,7 @@ METAL_HU = 3071
 _OFFSETS = (1000, 1024)
 _BLOOD_HU = 45  # muscle too
 _AIR_SPREAD_HU, _BLOOD_SPREAD_HU = 10, 20  # between scanners and patients
+_WIDER_THAN_LUNGS_MM = 350
 _SAMPLE_VOXELS = 150_000
 _SLAB_VOXELS = 1 << 18  # conversion goes slab by slab, which stays in the cache and needs no second volume
 
@@ -35,7 +36,7 @@ def sample_of(voxels: Array) -> Array:
     return sample[np.isfinite(sample)]
 
 
-def calibrate(sample: Array) -> Calibration:
+def calibrate(sample: Array, grid: Grid) -> Calibration:
     """Read the offset off the peaks of gas and of soft tissue, which in CT lie 1000 apart."""
     values = np.sort(sample)
     middle = sum(_OFFSETS) / 2
@@ -48,7 +49,7 @@ def calibrate(sample: Array) -> Calibration:
         if abs(tissue) > 150:
             return Calibration(doubt=f"its soft tissue lies at {tissue:.0f} HU, so its values have an unknown offset")
         return Calibration()
-    return _settled_offset(values)
+    return _settled_offset(values, shows_outside=np.median(grid.size * grid.spacing_mm) > _WIDER_THAN_LUNGS_MM)
 
 
 def stretched(sample: Array, cause: str) -> Calibration:
@@ -105,37 +106,40 @@ def _likeness(values: Array, offset: float) -> float:
     return (lung + air / 100) * tissue
 
 
-def _peak(values: Array, low: float, high: float, width: int) -> float | None:
-    """Where sorted `values` are densest in a range, if that holds 1% of them and they thin out above it."""
+def _peak(values: Array, low: float, high: float, width: int, steepness: float) -> float | None:
+    """Where sorted `values` are densest in a range, if that holds 1% of them and they thin out this much above it."""
+
+    def near(centres: Array) -> Array:
+        return np.searchsorted(values, centres + width, "right") - np.searchsorted(values, centres - width)
+
     centres = np.arange(low, high + 1)
-    near = np.searchsorted(values, centres + width, "right") - np.searchsorted(values, centres - width)
-    best = int(near.argmax())
-    if near[best] < 0.01 * len(values) or near[best] < 1.5 * near[-1]:
+    best = centres[near(centres).argmax()]
+    if near(best) < 0.01 * len(values) or near(best) < steepness * near(best + 9 * width):
         return None
-    return float(np.median(_between(values, centres[best] - width, centres[best] + width + 0.5)))
+    return float(np.median(_between(values, best - width, best + width + 0.5)))
 
 
-def _settled_offset(values: Array) -> Calibration:
+def _settled_offset(values: Array, shows_outside: bool) -> Calibration:
     values = _between(values, -150, np.inf)
-    # The lowest value may be padding, or the end of the scale that cuts off noise: it is air only if nothing else is.
-    air = _peak(values[values > values[0]], -50, 80, 4)
-    if air is None:
-        air = _peak(values, -50, 80, 4)
-    blood = _peak(values, 990, 1200, 15)
+    blood = _peak(values, 990, 1200, 15, 2)
+    # The lowest value may be padding, or the end of the scale that cuts off noise: it is air only if nothing is near.
+    lowest, above = values[values == values[0]], values[values > values[0]]
+    is_noise_free = len(_between(above, values[0], values[0] + 60)) < len(lowest) / 4
+    # In a scan cropped to the lungs, only a narrow peak is air and not emphysema.
+    air = _peak(above, -50, 80, 4, 1.3 if shows_outside else 2)
+    if air is None and is_noise_free:
+        air = _peak(values, -50, 80, 4, 2)
     if air is None or blood is None:
-        missing = "air" if air is None else "blood or muscle"
+        missing = "blood or muscle" if blood is None else "air"
         return Calibration(
             max(_OFFSETS), doubt=f"its values are HU plus about 1000, and it shows no {missing} to tell by how much"
         )
 
     def misfit(offset: float) -> float:
-        return float(
-            np.hypot((air - offset - AIR_HU) / _AIR_SPREAD_HU, (blood - offset - _BLOOD_HU) / _BLOOD_SPREAD_HU)
-        )
+        return ((air - offset - AIR_HU) / _AIR_SPREAD_HU) ** 2 + ((blood - offset - _BLOOD_HU) / _BLOOD_SPREAD_HU) ** 2
 
-    offset = min(_OFFSETS, key=misfit)
-    if misfit(offset) > 3.5:
-        return Calibration(
-            offset, doubt=f"its air ({air:.0f}) and blood ({blood:.0f}) fit neither HU + 1000 nor HU + 1024"
-        )
-    return Calibration(offset)
+    best, other = sorted(_OFFSETS, key=misfit)
+    if misfit(best) > 12 or misfit(other) - misfit(best) < 3:  # chi-square: fits neither, or both alike
+        found = f"its air ({air:.0f}) and blood ({blood:.0f})"
+        return Calibration(best, doubt=f"{found} do not settle whether its values are HU + 1000 or HU + 1024")
+    return Calibration(best)

@@ -62,6 +62,7 @@ class Nifti:
         """Read the header."""
         with _stream(path, what) as stream:
             raw = stream.read(max(_HEADER_BYTES))
+        fields: dict[str, Any]
         for order, version in (("<", 0), (">", 0), ("<", 1), (">", 1)):
             if len(raw) >= _HEADER_BYTES[version] and raw[:4] == struct.pack(f"{order}i", _HEADER_BYTES[version]):
                 places = {name: both[version] for name, both in _FIELDS.items()}

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
@@ -54,7 +55,7 @@ def find_phases(sources: Source | Sequence[Source]) -> Phases:
     They are ordered by the percentages in their labels if all have one. Otherwise a list keeps its order, DICOM
     series follow their numbers, and the files of a folder their names.
     """
-    given = list(sources) if isinstance(sources, list | tuple) else [sources]
+    given: list[Any] = list(sources) if isinstance(sources, list | tuple) else [sources]
     what = describe(_NAME, Path(given[0]) if len(given) == 1 and isinstance(given[0], str | os.PathLike) else None)
     left_out: list[str] = []
     phases: list[Phase] = []

@@ -32,7 +32,7 @@ def read_point_table(text: str, what: str) -> Found:
     """Read the columns that a header names; without a header, rows of three numbers after an optional label."""
     text = re.sub(r"(?im)^#\s*columns\s*=\s*", "", text)  # a .fcsv file's header
     spaced = [(n, line.split()) for n, line in enumerate(text.splitlines(), 1) if line.strip()]
-    readings = [*(list(split_rows(text, separator)) for separator in SEPARATORS), spaced]
+    readings = [*(list(split_rows(text, separator, what)) for separator in SEPARATORS), spaced]
     for rows in readings:
         for n, (_, cells) in enumerate(rows[:_HEADER_WITHIN_ROWS]):
             if header := _header(cells, what):

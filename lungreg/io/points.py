@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import json
 import os
 import re
@@ -136,10 +135,7 @@ def _read(text: str, what: str) -> Found:
         if len(rows) != int(elastix[2]):
             raise InputError(f"{what} announces {elastix[2]} points, but holds {len(rows)}.")
         return Found(rows, [], "index0" if elastix[1] == "index" else "lps")
-    try:
-        return read_point_table(text, what)
-    except csv.Error as error:
-        raise InputError(f"{what} has a quotation mark that is never closed.") from error
+    return read_point_table(text, what)
 
 
 def _read_markups(text: str, what: str) -> Found:

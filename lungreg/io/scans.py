@@ -69,7 +69,9 @@ def settled(volume: Volume, name: str, path: Path | None, *, may_reuse: bool, **
     if sample.size == 0 or sample.min() == sample.max():
         raise InputError(f"{what} is a constant image: its voxels are all {sample[0] if sample.size else np.nan:g}.")
     modality = identity.get("dicom", {}).get("Modality") or "CT"
-    calibration = calibrate(sample) if modality == "CT" else stretched(sample, f"its modality is {modality}")
+    calibration = (
+        calibrate(sample, volume.grid) if modality == "CT" else stretched(sample, f"its modality is {modality}")
+    )
     half_range = 1000 / calibration.scale
     return Scan(
         to_hu(voxels, calibration, may_reuse=may_reuse),

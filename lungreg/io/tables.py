@@ -8,6 +8,7 @@ import math
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from lungreg.io.limits import MAX_TEXT_BYTES
 from lungreg.io.output import output_file
 
 SEPARATORS = ("\t", ";", ",", "|")
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # "CSV UTF-8", "Unicode text" and "CSV" in a spreadsheet
+_ENCODINGS = ["utf-8", "cp1252"]  # without a byte-order mark; the second is Excel's plain "CSV"
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 
 
@@ -31,7 +32,7 @@ class Record:
 
 
 def read_text(path: str | os.PathLike[str], name: str) -> str:
-    from charset_normalizer import from_bytes  # commands that only write tables start without it
+    from bs4 import UnicodeDammit  # commands that only write tables start without it
 
     file = existing_file(path, name)
     what = describe(name, file)
@@ -39,8 +40,8 @@ def read_text(path: str | os.PathLike[str], name: str) -> str:
         raise InputError(f"{what} is a workbook. Save the sheet as CSV.")
     if file.stat().st_size > MAX_TEXT_BYTES:
         raise InputError(f"{what} is too large for a table. The limit is {MAX_TEXT_BYTES >> 20} MB.")
-    decoded = from_bytes(file.read_bytes(), cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False).best()
-    if decoded is None or "\0" in (text := str(decoded)):
+    text = UnicodeDammit(file.read_bytes(), user_encodings=_ENCODINGS).unicode_markup
+    if text is None or "\0" in text:
         raise InputError(f"{what} is not text. Save it as CSV in UTF-8.")
     return text.removeprefix("\ufeff")
 
@@ -50,16 +51,22 @@ def column_key(title: str) -> str:
     return re.sub(r"[\W_]+", "_", title.lower()).strip("_")
 
 
-def split_rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+def split_rows(text: str, separator: str, what: str) -> Iterator[tuple[int, list[str]]]:
     """The rows that are not blank, each with the line it starts on."""
-    lines = re.sub(r'(?<=")[ \xa0]+(?=[\t;,|\r\n]|$)', "", text)
-    reader = csv.reader(io.StringIO(lines, newline=None), delimiter=separator, skipinitialspace=True)
+    lines = io.StringIO(text + "\n\0", newline=None)  # a quote left open swallows the end mark
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     line = 1
-    for row in reader:
-        cells = [cell.strip() for cell in row]
-        if any(cells):
-            yield line, cells
-        line = reader.line_num + 1
+    with suppress(csv.Error):  # the same, in a long file
+        for row in reader:
+            if row == ["\0"]:
+                return
+            cells = [cell.strip() for cell in row]
+            if any(cells) and "\0" not in cells[-1]:
+                yield line, cells
+            elif any(cells):
+                break
+            line = reader.line_num + 1
+    raise InputError(f"{what} has a quotation mark in line {line} that is never closed.")
 
 
 def read_table(
@@ -72,10 +79,7 @@ def read_table(
     text, what = read_text(path, name), describe(name, Path(path))
     headers = []
     for separator in SEPARATORS:
-        try:
-            rows = list(split_rows(text, separator))
-        except csv.Error as error:
-            raise InputError(f"{what} has a quotation mark that is never closed.") from error
+        rows = list(split_rows(text, separator, what))
         for n, (_, cells) in enumerate(rows):
             if set(required) <= set(keys := [column_key(cell) for cell in cells]):
                 headers.append((sum(map(bool, keys)), keys, rows[n + 1 :]))

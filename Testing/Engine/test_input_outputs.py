@@ -1,0 +1,95 @@
+"""Outputs appear whole or not at all, and leave what was there alone."""
+
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from lungreg.errors import OutputError
+from lungreg.io.output import adding_to_result, check_output_folder, output_file, output_folder
+
+
+def content(folder):
+    files = (file for file in folder.rglob("*") if file.is_file() and file.name != ".lungreg-files")
+    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
+
+
+def write(folder, files, overwrite=False):
+    with output_folder(folder, overwrite) as staging:
+        for name, value in files.items():
+            (staging / name).parent.mkdir(exist_ok=True)
+            (staging / name).write_bytes(value)
+
+
+def test_an_earlier_result_is_replaced_whole_and_only_on_request(tmp_path):
+    write(tmp_path, {"a": b"1", "maps/b": b"1"})
+    with adding_to_result(tmp_path) as staging:
+        (staging / "report").write_bytes(b"1")
+    (tmp_path / "notes").write_bytes(b"mine")
+    with pytest.raises(OutputError, match="holds an earlier result"):
+        check_output_folder(tmp_path)
+    write(tmp_path, {"a": b"2", "c": b"2"}, overwrite=True)
+    assert content(tmp_path) == {"a": b"2", "c": b"2", "notes": b"mine"}
+
+
+def test_a_users_file_is_never_replaced(tmp_path):
+    (tmp_path / "a").write_bytes(b"mine")
+    with pytest.raises(OutputError, match="holds other files, such as a"):
+        write(tmp_path, {"b": b"1"})
+    with pytest.raises(OutputError, match="is in the way"):
+        write(tmp_path, {"a": b"1"}, overwrite=True)
+    assert content(tmp_path) == {"a": b"mine"}
+
+
+@pytest.mark.parametrize("step", range(6))
+def test_ctrl_c_at_any_rename_leaves_the_earlier_result(tmp_path, monkeypatch, step):
+    write(tmp_path, {"a": b"1", "b": b"1"})
+    rename, calls = Path.rename, iter(range(99))
+
+    def interrupted(source, target):
+        rename(source, target)
+        if next(calls) == step:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Path, "rename", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        write(tmp_path, {"a": b"2", "c": b"2"}, overwrite=True)
+    assert content(tmp_path) == {"a": b"1", "b": b"1"}
+
+
+def test_a_failed_write_leaves_the_earlier_file_and_names_the_cause(tmp_path):
+    (tmp_path / "a").write_bytes(b"1")
+    with pytest.raises(OutputError, match=r"Cannot write .*a: No space"), output_file(tmp_path / "a") as file:
+        file.write_bytes(b"half")
+        raise OSError(28, "No space left on device")
+    assert content(tmp_path) == {"a": b"1"}
+
+
+def test_what_a_killed_run_left_is_no_result_and_the_next_run_removes_it(tmp_path):
+    code = (
+        "import os, sys, lungreg.io.output as o\n"
+        "with o.output_folder(sys.argv[1]) as staging: (staging / 'a').write_text('half'); os._exit(9)"
+    )
+    assert subprocess.run([sys.executable, "-c", code, tmp_path / "out"]).returncode == 9
+    assert not (tmp_path / "out").exists()
+    write(tmp_path / "out", {"a": b"1"})
+    assert content(tmp_path) == {"out/a": b"1"}
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_of_two_runs_into_one_folder_one_wins_whole(tmp_path, exists):
+    folder, both_written = tmp_path if exists else tmp_path / "out", threading.Barrier(2)
+
+    def run(name):
+        with output_folder(folder) as staging:
+            (staging / name).write_bytes(b"1")
+            both_written.wait(30)
+
+    with ThreadPoolExecutor(2) as pool:
+        runs = {name: pool.submit(run, name) for name in "ab"}
+    (winner,) = [name for name, done in runs.items() if done.exception() is None]
+    assert content(folder) == {winner: b"1"}
+    assert any(isinstance(done.exception(), OutputError) for done in runs.values())
