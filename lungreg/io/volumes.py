@@ -1,0 +1,30 @@
+"""Volumes that are neither scans nor label maps, such as a PET image or a dose: their values are left as they are."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+import SimpleITK as sitk
+
+from lungreg.errors import InputError
+from lungreg.geometry.volume import Volume
+from lungreg.io.dicom_series import Series, read_series, series_meant
+from lungreg.io.files import describe
+from lungreg.io.images import from_sitk, read_volume
+from lungreg.io.limits import check_grid
+from lungreg.io.scans import Source, is_dicom_source
+
+
+def load_volume(source: Source, name: str) -> Volume:
+    if isinstance(source, str | os.PathLike):
+        path = Path(source).expanduser()
+        source = series_meant(path, name) if is_dicom_source(path) else read_volume(path, name)
+    if isinstance(source, Series):
+        return read_series(source, name)
+    if isinstance(source, sitk.Image):
+        return from_sitk(source, name)
+    if not isinstance(source, Volume) or source.voxels.dtype.kind not in "biuf":
+        raise InputError(f"{describe(name)} must be a path, a SimpleITK image or a lungreg.Volume of real numbers.")
+    check_grid(source.grid, describe(name))
+    return source
