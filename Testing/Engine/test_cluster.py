@@ -1,0 +1,69 @@
+"""Handing tasks to real Dask workers on loopback."""
+
+import os
+import socket
+import time
+
+import psutil
+import pytest
+
+from lungreg.errors import InputError
+from lungreg.jobs.cluster import ATTEMPTS, Lost, Workers
+
+
+def no_wait():
+    pass
+
+
+def test_local_workers_keep_their_limits_listen_on_loopback_and_outlive_a_deadly_task(tmp_path):
+    def work(task):
+        from distributed import get_worker
+
+        from lungreg.kernels.threads import thread_count
+
+        if task == "deadly":
+            with (tmp_path / "attempts").open("a") as attempts:
+                attempts.write("x")
+            os._exit(1)
+        if task == "faulty":
+            raise ZeroDivisionError("by design")
+        began = time.time()
+        time.sleep(0.1)
+        return thread_count(), get_worker().memory_manager.memory_limit, began, time.time()
+
+    answers, hosts = {}, set()
+    for task, answer in Workers(count=1, threads=3, memory_gb=1.5).run(work, ["a", "b", "deadly", "faulty"], no_wait):
+        answers[task] = answer
+        if task == "a":
+            family = [psutil.Process(), *psutil.Process().children(recursive=True)]
+            hosts = {c.laddr.ip for p in family for c in p.net_connections() if c.status == psutil.CONN_LISTEN}
+    assert hosts == {"127.0.0.1"}
+    assert answers["a"][:2] == answers["b"][:2] == (3, 1_500_000_000)
+    assert answers["a"][3] <= answers["b"][2], "one task at a time, although the worker has three threads"
+    assert isinstance(answers["deadly"], Lost)
+    assert "1.5 GB" in answers["deadly"].cause
+    assert (tmp_path / "attempts").read_text() == "x" * ATTEMPTS
+    assert "ZeroDivisionError: by design" in answers["faulty"].cause
+
+
+def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
+    monkeypatch.setattr("lungreg.jobs.cluster._CONNECT_S", 0.3)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        with pytest.raises(InputError, match=f"No Dask scheduler answers at {address}"):
+            list(Workers(address).run(abs, [1], no_wait))
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"count": 0}, "number of workers"),
+        ({"threads": -1}, "number of threads"),
+        ({"memory_gb": 0.1}, "0.5 GB"),
+        ({"scheduler": "anywhere", "count": 2}, "where they are started"),
+    ],
+)
+def test_impossible_limits_are_refused(options, cause):
+    with pytest.raises(InputError, match=cause):
+        Workers(**options)
