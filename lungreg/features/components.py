@@ -25,6 +25,19 @@ def components(mask: Array) -> tuple[Array, Array]:
     return labels, np.concatenate([[0], sizes[order]])
 
 
+def looked_up(table: Array, labels: Array) -> Array:
+    """`table[labels]` for uint8 labels and a table of bool or uint8, without NumPy's copy of the labels as indices."""
+    flat = np.frombuffer(bytearray(labels.tobytes()).translate(table.tobytes().ljust(256, b"\0")), table.dtype)
+    return flat.reshape(labels.shape)
+
+
+def means_under(labels: Array, values: Array, count: int) -> Array:
+    """The mean value under each of `count` uint8 labels; 0 for the background and for labels that are absent."""
+    totals = np.zeros((2, count))
+    _add_up(labels.ravel(), np.ascontiguousarray(values, np.float32).ravel(), totals)
+    return totals[0] / np.maximum(totals[1], 1)
+
+
 def dilated(voxels: Array) -> Array:
     """The largest value among each voxel and its six neighbours."""
     return _with_neighbours(voxels, np.maximum)
@@ -95,3 +108,15 @@ def _join_runs(mask: Array, labels: Array, parent: Array, length: Array) -> int:
 def _renumber(labels: Array, numbers: Array) -> None:
     for n in range(labels.size):
         labels[n] = numbers[labels[n]]
+
+
+@kernel
+def _add_up(labels: Array, values: Array, totals: Array) -> None:
+    start, total = 0, 0.0
+    for n in range(labels.size):
+        total += values[n]
+        if n + 1 == labels.size or labels[n + 1] != labels[n]:
+            if labels[n]:
+                totals[0, labels[n]] += total
+                totals[1, labels[n]] += n + 1 - start
+            start, total = n + 1, 0.0

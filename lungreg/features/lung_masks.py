@@ -6,12 +6,13 @@ the cores back, so that they meet on the walls between them, and each region is 
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from lungreg.errors import InputError
-from lungreg.features.components import components, dilated, eroded
+from lungreg.features.components import components, dilated, eroded, looked_up, means_under
 from lungreg.features.flood import flood
 from lungreg.geometry.grid import Array, Box, Grid
 from lungreg.geometry.resample import regrid, resample
@@ -21,20 +22,24 @@ from lungreg.geometry.volume import Volume
 
 RIGHT, LEFT = 1, 2
 
-_VOXEL_MM = 2.5
+_VOXEL_MM = 3.0
+_THICK_MM = 4.5
 _PLEURA_HU = -350  # about half way from lung to chest wall, so that a voxel counts if it is mostly lung
-_CORE_HU = -550
+_CORE_HU = (-550, -400)  # the second for lungs so dense that the first finds none
 _WALL_CONTRAST_HU = 130
 _SOFT_TISSUE_HU = -200
-_LUMEN_HU = -890
+_LUMEN_HU, _AIR_SPREAD_HU = -890, 30
+_OPENING_HU = 350  # a pass that lies less far above a region's core is no wall
 _MOST_CORES = 250
 _LEAST_ENCLOSED = 0.7
-_LEAST_LUNG_ML = 50
+_LEAST_CORE_ML, _LEAST_CORE_G = 10, 8  # bowel gas can be as large as a lung, but hardly as heavy
+_LARGEST_GAS_ML = 700
 _LEAST_PADDING_ML = 300
-_LEAST_MASS_SHARE = 0.1
-_PIECE_CONTACT, _BULLA_CONTACT = 0.02, 0.2  # the share of a region's surface that must open into lung
+_LEAST_MASS_SHARE, _LEAST_LOBE_SHARE = 0.1, 0.03  # of the heaviest core; the second if it is too dense to be gas
+_PIECE_CONTACT, _BULLA_CONTACT = 0.005, 0.2  # the share of a region's surface that must open into lung
 _CLEAR_OF_MIDLINE_MM = 30
 _VESSEL_SIGMA_MM = 6.0
+_SIDE_SAMPLES = 3000
 _MARGIN_MM = 12
 _SURE = 4
 
@@ -74,32 +79,39 @@ def sided(mask: Volume) -> Volume:
     cores = inside & (dilated(part.voxels) == eroded(part.voxels))
     labels, _ = _largest(cores if cores.any() else inside)
     markers = _side_markers(Volume(labels, part.grid))
-    sides = flood(np.zeros(inside.shape, np.uint8), markers, inside)
-    if (islands := inside & (sides == 0)).any():
-        sides[islands] = flood(np.zeros(inside.shape, np.uint8), sides, np.ones_like(inside))[islands]
     voxels = np.zeros(mask.grid.shape, np.uint8)
-    voxels[box] = sides
+    voxels[box] = _spread(np.zeros(inside.shape, np.uint8), markers, inside)
     return Volume(voxels, mask.grid)
 
 
 def _segment(scan: Volume) -> tuple[Volume, Array] | None:
     """The aerated lungs by side, and all other air, on a coarse grid around them."""
-    hu = regrid(scan, scan.grid.respaced(np.maximum(scan.grid.spacing_mm, _VOXEL_MM)))
+    hu = regrid(scan, _working_grid(scan.grid))
     padding = _padding(hu)
-    hu.voxels[padding] = _PLEURA_HU  # neither air nor tissue: a lung that the field of view cuts must not open into it
-    cores = _Cores.of(hu)
-    if not cores.is_lung.any():
+    # Neither air nor tissue: a lung that the field of view cuts must not open into the air around the patient.
+    np.copyto(hu.voxels, _PLEURA_HU, where=padding)
+    for core_hu in _CORE_HU:
+        if (cores := _Cores.of(hu, core_hu)).is_lung.any():
+            break
+    else:
         return None
-    box = Volume(cores.is_lung[cores.labels], hu.grid).bounding_box(3 * _MARGIN_MM)
+    box = Volume(cores.in_lung, hu.grid).bounding_box(3 * _MARGIN_MM)
     hu = hu.cropped(box)
     cores = cores.split(box, hu)
     heights = _heights(hu.voxels)
     regions = flood(heights, cores.labels, hu.voxels < _PLEURA_HU)
-    lungs = _lung_regions(regions, hu.voxels, cores)[regions]
-    markers = _side_markers(Volume(cores.labels * cores.is_lung[cores.labels], hu.grid))
-    sides = Volume(flood(heights, markers, lungs), hu.grid)
+    lungs = looked_up(_lung_regions(regions, hu.voxels, cores), regions)
+    markers = _side_markers(Volume(cores.labels * cores.in_lung, hu.grid))
+    sides = Volume(_spread(heights, markers, lungs), hu.grid)
     near = sides.bounding_box(_MARGIN_MM)
     return sides.cropped(near), ((regions > 0) & ~lungs | padding[box])[near]
+
+
+def _working_grid(grid: Grid) -> Grid:
+    """Coarse, along the scan's axes, which run as nearly as they can to L, P and S however they were stored."""
+    order = list(max(itertools.permutations(range(3)), key=lambda axes: np.abs(grid.direction[:, axes]).trace()))
+    direction = grid.direction[:, order] * np.where(grid.direction[:, order].diagonal() < 0, -1, 1)
+    return Grid.around(grid.corners_mm(), np.maximum(grid.spacing_mm[order], _VOXEL_MM), direction)
 
 
 def _padding(hu: Volume) -> Array:
@@ -110,10 +122,6 @@ def _padding(hu: Volume) -> Array:
         return np.zeros_like(blank)
     labels, sizes = components(blank)
     return dilated(blank & (labels <= np.count_nonzero(sizes > least)))
-
-
-def _every(grid: Grid, step_mm: float) -> Box:
-    return tuple(slice(None, None, max(round(step_mm / spacing), 1)) for spacing in grid.spacing_mm[::-1])
 
 
 def _heights(hu: Array) -> Array:
@@ -133,57 +141,58 @@ class _Cores:
     labels: Array
     mean_hu: Array
     is_enclosed: Array
+    is_from_lung: Array
+    """Whether it was split from a lung's core."""
     is_lung: Array
 
+    @property
+    def in_lung(self) -> Array:
+        return looked_up(self.is_lung, self.labels)
+
     @classmethod
-    def of(cls, hu: Volume) -> _Cores:
-        labels, sizes = _largest(eroded(hu.voxels < _CORE_HU))
-        every = _every(hu.grid, 5.0)
-        is_enclosed = _means(labels[every], _enclosure(hu.cropped(every)), len(sizes)) > _LEAST_ENCLOSED
-        return cls._weighed(labels, sizes, is_enclosed, hu)
+    def of(cls, hu: Volume, below_hu: float) -> _Cores:
+        labels, sizes = _largest(eroded(hu.voxels < below_hu))
+        every = (slice(None, None, 2),) * 3
+        is_enclosed = means_under(labels[every], _enclosure(hu.voxels[every]), len(sizes)) > _LEAST_ENCLOSED
+        mean_hu, volume_ml = means_under(labels, hu.voxels, len(sizes)), sizes * hu.grid.voxel_ml
+        mass_g = _mass_g(volume_ml, mean_hu) * is_enclosed
+        share = np.where(mean_hu < _LUMEN_HU, _LEAST_MASS_SHARE, _LEAST_LOBE_SHARE)
+        is_lung = (mass_g > share * mass_g.max()) & (volume_ml > _LEAST_CORE_ML)
+        is_lung &= mass_g.max() > _LEAST_CORE_G or volume_ml[mass_g.argmax()] > _LARGEST_GAS_ML
+        return cls(labels, mean_hu, is_enclosed, is_lung, is_lung)
 
     def split(self, box: Box, hu: Volume) -> _Cores:
         """The cores in `box`, with the lungs' ones shrunk until no airway leads into them.
 
         The darker the lungs, the darker the thin walls of the bronchi look, so the threshold follows the lungs' HU.
         """
-        labels = self.labels[box]
-        in_lung = self.is_lung[labels]
-        deep = in_lung & eroded(hu.voxels < (self.mean_hu + _WALL_CONTRAST_HU).astype(np.float32)[labels])
-        if hu.grid.spacing_mm.min() < 1.5 * _VOXEL_MM:
+        whole = replace(self, labels=np.ascontiguousarray(self.labels[box]))
+        deep = np.zeros(hu.grid.shape, bool)
+        for lung in np.flatnonzero(self.is_lung):
+            deep |= (whole.labels == int(lung)) & eroded(hu.voxels < float(self.mean_hu[lung] + _WALL_CONTRAST_HU))
+        if hu.grid.spacing_mm.min() < _THICK_MM:
             deep = eroded(deep)
-        parts, sizes = _largest(deep | (labels > 0) & ~in_lung)
-        is_enclosed = _means(parts, self.is_enclosed[labels], len(sizes)) > 0.5
-        finer = self._weighed(parts, sizes, is_enclosed, hu)
-        for lung in np.flatnonzero(self.is_lung):  # however it broke up, its heaviest piece is still lung
-            mass = np.bincount(parts[labels == lung], minlength=len(sizes)) * (finer.mean_hu - AIR_HU).clip(1)
-            if not mass[1:].any():
-                return replace(self, labels=labels)
-            finer.is_lung[1 + mass[1:].argmax()] = True
-        return finer
-
-    @classmethod
-    def _weighed(cls, labels: Array, sizes: Array, is_enclosed: Array, hu: Volume) -> _Cores:
-        mean_hu = _means(labels * is_enclosed[labels], hu.voxels, len(sizes))
-        # Gas weighs nothing, so that even a full stomach is light beside a lung.
-        mass = sizes * np.maximum(mean_hu - AIR_HU, 1) * is_enclosed
-        is_lung = (mass > _LEAST_MASS_SHARE * mass.max()) & (sizes * hu.grid.voxel_ml > _LEAST_LUNG_ML)
-        return cls(labels, mean_hu, is_enclosed, is_lung)
+        labels, sizes = _largest(deep | (whole.labels > 0) & ~whole.in_lung)
+        parent = np.rint(means_under(labels, whole.labels, len(sizes))).astype(int)
+        mean_hu = means_under(labels, hu.voxels, len(sizes))
+        mass_g = _mass_g(sizes * hu.grid.voxel_ml, mean_hu)
+        is_lung = np.zeros(len(sizes), bool)
+        for lung in np.flatnonzero(self.is_lung):
+            if lung not in parent:
+                return whole
+            is_lung |= (parent == lung) & (mass_g > _LEAST_MASS_SHARE * mass_g[parent == lung].max())
+        return _Cores(labels, mean_hu, self.is_enclosed[parent], self.is_lung[parent], is_lung)
 
 
-def _means(labels: Array, values: Array, count: int) -> Array:
-    """The mean value under each label; 0 for the background."""
-    inside = labels > 0
-    owner = labels[inside]
-    return np.bincount(owner, values[inside], count) / np.maximum(np.bincount(owner, minlength=count), 1)
+def _mass_g(volume_ml: Array, mean_hu: Array) -> Array:
+    return volume_ml * np.maximum(1 - mean_hu / AIR_HU, 0.001)
 
 
-def _enclosure(hu: Volume) -> Array:
+def _enclosure(hu: Array) -> Array:
     """The share of the four horizontal directions in which a voxel has tissue before it."""
-    tissue = (hu.voxels > _SOFT_TISSUE_HU).view(np.uint8)
-    upright = 2 - np.abs(hu.grid.direction[2]).argmax()
+    tissue = (hu > _SOFT_TISSUE_HU).view(np.uint8)
     walls = np.zeros(tissue.shape, np.uint8)
-    for axis in {0, 1, 2} - {upright}:
+    for axis in (1, 2):
         walls += np.maximum.accumulate(tissue, axis)
         walls += np.flip(np.maximum.accumulate(np.flip(tissue, axis), axis), axis)
     return walls / np.float32(4)
@@ -192,18 +201,20 @@ def _enclosure(hu: Volume) -> Array:
 def _lung_regions(regions: Array, hu: Array, cores: _Cores) -> Array:
     """For each region, whether it is lung: a lung's own, a piece that opens into one, or a bulla that lies in one."""
     count = len(cores.is_lung)
-    surface, openings = np.zeros(count), np.zeros(count * count)
-    flat, is_open = regions.ravel(), hu.ravel() < _CORE_HU
+    # Air without tissue in it is airway or gas unless lung surrounds it. Dense lung opens at dense passes.
+    is_hollow = cores.mean_hu < min(_LUMEN_HU, cores.mean_hu[cores.is_lung].min() + _AIR_SPREAD_HU)
+    open_hu = np.minimum(cores.mean_hu + _OPENING_HU, _PLEURA_HU)
+    surface, contact = np.zeros(count), np.zeros(count * count)
+    flat, hu = regions.ravel(), hu.ravel()
     for step in (1, regions.shape[2], regions[0].size):
         at = np.flatnonzero(flat[step:] != flat[:-step])
-        a, b = flat[at].astype(int), flat[at + step].astype(int)
-        surface += np.bincount(np.concatenate([a, b]), minlength=count)
-        openings += np.bincount(a * count + b, is_open[at] & is_open[at + step], count * count)
-    openings = openings.reshape(count, count)
-    contact = (openings + openings.T) / np.maximum(surface, 1)[:, None]
-    is_hollow = cores.mean_hu < min(_LUMEN_HU, cores.mean_hu[cores.is_lung].min())
+        ends, pass_hu = (flat[at].astype(int), flat[at + step].astype(int)), np.maximum(hu[at], hu[at + step])
+        for own, other in (ends, ends[::-1]):
+            surface += np.bincount(own, minlength=count)
+            contact += np.bincount(own * count + other, pass_hu < open_hu[own], count * count)
+    contact = contact.reshape(count, count) / np.maximum(surface, 1)[:, None]
     needed = np.where(is_hollow, _BULLA_CONTACT, _PIECE_CONTACT)
-    is_lung = cores.is_lung
+    is_lung = cores.is_lung | cores.is_from_lung & ~is_hollow
     while (joining := cores.is_enclosed & ~is_lung & (contact @ is_lung > needed)).any():
         is_lung = is_lung | joining
     return is_lung
@@ -211,23 +222,28 @@ def _lung_regions(regions: Array, hu: Array, cores: _Cores) -> Array:
 
 def _side_markers(parts: Volume) -> Array:
     """The side of each numbered part. Where the lungs are joined, only what is well clear of the midline gets one."""
-    voxels = np.flatnonzero(parts.voxels)
-    picks = voxels[:: len(voxels) // 20_000 + 1]
-    owner, (left_mm, _, up_mm) = parts.voxels.ravel()[picks], _places_mm(parts.grid, picks)
-    midline_mm = _midline_mm(left_mm, up_mm)
+    step = max(int((np.count_nonzero(parts.voxels) / _SIDE_SAMPLES) ** (1 / 3)), 1)
+    sample = parts.cropped((slice(None, None, step),) * 3)
+    owner, (left_mm, _, up_mm) = sample.voxels[sample.voxels > 0], sample.grid.points_mm(sample.voxels).T
+    jitter = np.random.default_rng(0).uniform(-0.5, 0.5, (len(owner), 3))  # or the lattice would beat with the bins
+    midline_mm = _midline_mm(left_mm + jitter @ sample.grid.index_to_mm[0, :3], up_mm)
     left_share = np.bincount(owner, left_mm > midline_mm, 256) / np.maximum(np.bincount(owner, minlength=256), 1)
     side = np.where(left_share > 0.5, LEFT, RIGHT).astype(np.uint8) * np.isin(np.arange(256), owner)
-    markers = side[parts.voxels]
-    joined = voxels[(np.abs(left_share - 0.5) < 0.35)[parts.voxels.ravel()[voxels]]]
-    beyond_mm = _places_mm(parts.grid, joined)[0] - midline_mm
-    clear_mm = min(_CLEAR_OF_MIDLINE_MM, np.abs(beyond_mm).max(initial=0) / 2)
-    markers.ravel()[joined] = RIGHT * (beyond_mm <= -clear_mm) + LEFT * (beyond_mm > clear_mm)
+    markers = looked_up(side, parts.voxels)
+    if (is_joined := np.abs(left_share - 0.5) < 0.35).any():
+        joined = looked_up(is_joined, parts.voxels)
+        beyond_mm = parts.grid.points_mm(joined)[:, 0] - midline_mm
+        clear_mm = min(_CLEAR_OF_MIDLINE_MM, np.abs(beyond_mm).max() / 2)
+        markers[joined] = RIGHT * (beyond_mm <= -clear_mm) + LEFT * (beyond_mm > clear_mm)
     return markers
 
 
-def _places_mm(grid: Grid, voxels: Array) -> Array:
-    """Three rows: L, P and S."""
-    return grid.to_mm(np.transpose(np.unravel_index(voxels, grid.shape)[::-1])).T
+def _spread(heights: Array, markers: Array, lungs: Array) -> Array:
+    """Give all of `lungs` a side. An island takes the nearest."""
+    sides = flood(heights, markers, lungs)
+    if (islands := lungs & (sides == 0)).any():
+        sides[islands] = flood(np.zeros_like(heights), sides, np.ones_like(lungs))[islands]
+    return sides
 
 
 def _midline_mm(left_mm: Array, up_mm: Array) -> float:
@@ -242,7 +258,7 @@ def _midline_mm(left_mm: Array, up_mm: Array) -> float:
 
 def _with_vessels(lung: Array, grid: Grid) -> Array:
     """One lung with what it surrounds on most sides (vessels), or on all (a tumour)."""
-    closed = lung | (gaussian(lung.astype(np.float32), _VESSEL_SIGMA_MM / grid.spacing_mm[::-1]) > 0.6)
+    closed = lung | (gaussian(lung, _VESSEL_SIGMA_MM / grid.spacing_mm[::-1]) > 0.6)
     return components(np.pad(~closed, 1, constant_values=True))[0][1:-1, 1:-1, 1:-1] != 1
 
 

@@ -19,6 +19,11 @@ class MapKind:
     is_amount: bool = False
     """Whether a value belongs to its whole voxel, so that resampling must keep the sum."""
 
+    @property
+    def is_specific(self) -> bool:
+        """Whether a value is per unit of exhale air, and not of exhale volume."""
+        return self.quantity == _SPECIFIC
+
 
 _VOLUME_CHANGE = "fractional volume change"
 _SPECIFIC = "specific ventilation"
@@ -32,7 +37,9 @@ MAPS = {
     "corrected-jacobian": MapKind(
         "Corrected Jacobian", _SPECIFIC, "1", "Air gained per unit of exhale air, from the motion and the densities."
     ),
-    "absolute": MapKind("Absolute", "air gained", "ml", "Air gained by each voxel; sums to the breath.", is_amount=True),
+    "absolute": MapKind(
+        "Absolute", "air gained", "ml", "Air gained by each voxel; sums to the breath.", is_amount=True
+    ),
 }
 DEFAULT_MAP = "combined"
 MOTION_ONLY_MAP = "jacobian"
