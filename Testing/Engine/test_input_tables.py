@@ -39,7 +39,7 @@ def markups(*points, **fields):
         "l, p, s,\n1.5, -20.25, 300,\n-4, 5.5, -6.75,",
         "x (RAS),y (RAS),z (RAS)\n-1.5,20.25,300\n4,-5.5,-6.75",
         "# CoordinateSystem = 0\n# columns = id,x,y,z,ow\n1,-1.5,20.25,300,0,0\n2,4,-5.5,-6.75,0,0",
-        "# frame: LPS\nA 1.5 -20.25 300\nB -4 5.5 -6.75",
+        "# frame: LPS\nA 1.5 -20.25 300\nB -4 5.5 -6.75\nMean 1 2 3",
         "point\n2\n1.5 -20.25 300\n-4 5.5 -6.75",
         markups({"position": [-1.5, 20.25, 300]}, {"position": [4, -5.5, -6.75]}, coordinateSystem="RAS"),
     ],

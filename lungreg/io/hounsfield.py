@@ -114,7 +114,7 @@ def _peak(values: Array, low: float, high: float, width: int, steepness: float) 
 
     centres = np.arange(low, high + 1)
     best = centres[near(centres).argmax()]
-    if near(best) < 0.01 * len(values) or near(best) < steepness * near(best + 9 * width):
+    if near(best) < 0.01 * len(values) or near(best) < steepness * near(best + np.arange(9 * width)).min():
         return None
     return float(np.median(_between(values, best - width, best + width + 0.5)))
 

@@ -116,7 +116,9 @@ def _is_broken_point(cells: list[str]) -> bool:
 
 
 def _is_remark(cells: list[str]) -> bool:
-    """A comment. "#1" before three numbers is a label."""
+    """A comment, or a spreadsheet's row of sums. "#1" before three numbers is a label."""
+    if column_key(cells[0]) in ("total", "sum", "mean", "average"):
+        return True
     return cells[0].startswith("#") and (not re.fullmatch(r"#\w+", cells[0]) or sum(map(bool, cells)) < 4)
 
 
