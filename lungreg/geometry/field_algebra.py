@@ -42,11 +42,15 @@ def compose(first: Field, then: Field) -> Field:
     return Field(out, first.grid)
 
 
-def invert(field: Field, grid: Grid, start: Field | None = None) -> Field:
-    """The inverse map at the points of `grid`, by Newton's method from `start` or from no displacement."""
-    out = (field_on(start, grid) if start else Field.identity(grid)).vectors_mm.copy()
-    to_field = field.grid.mm_to_index
-    parallel_range(_invert, len(out), field.vectors_mm, to_field @ grid.index_to_mm, to_field, out)
+def invert(field: Field, grid: Grid, start: Field | None = None, *, after: Field | None = None) -> Field:
+    """The inverse map at the points of `grid`, by Newton's method from `start` or from no displacement.
+
+    With `after`, the map `x -> inverse(after(x))`, without the error of a grid between the two.
+    """
+    still = Field.identity(grid)
+    out = field_on(start or still, grid).vectors_mm.copy()
+    targets, to_field = field_on(after or still, grid).vectors_mm, field.grid.mm_to_index
+    parallel_range(_invert, len(out), field.vectors_mm, to_field @ grid.index_to_mm, to_field, targets, out)
     return Field(out, grid)
 
 
@@ -138,8 +142,10 @@ def _compose(start: int, stop: int, then: Array, index_to_then: Array, mm_to_the
 
 
 @kernel
-def _invert(start: int, stop: int, vectors: Array, index_to_field: Array, mm_to_field: Array, out: Array) -> None:
-    """Solve `v + u(y + v) = 0`. A step that does not lessen the miss is halved."""
+def _invert(
+    start: int, stop: int, vectors: Array, index_to_field: Array, mm_to_field: Array, targets: Array, out: Array
+) -> None:
+    """Solve `v + u(y + v) = target`. A step that does not lessen the miss is halved."""
     zero = (0.0, 0.0, 0.0)
     for k in range(start, stop):
         for j in range(out.shape[1]):
@@ -150,7 +156,7 @@ def _invert(start: int, stop: int, vectors: Array, index_to_field: Array, mm_to_
                 for _ in range(_INVERSE_STEPS):
                     index = _times(mm_to_field, trial, here)
                     forward, di, dj, dk = _read(vectors, index)
-                    miss = _plus(trial, forward, 1.0)
+                    miss = _plus(_plus(trial, forward, 1.0), _vector(targets, k, j, i), -1.0)
                     size = miss[0] ** 2 + miss[1] ** 2 + miss[2] ** 2
                     if size >= least:
                         trial = _blend(best, trial, 0.5)

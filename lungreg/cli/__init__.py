@@ -1,0 +1,70 @@
+"""The `lungreg` command. Each subcommand is the function of that name in the module of that name."""
+
+from __future__ import annotations
+
+import gc
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from lungreg.errors import FailedChecksError, LungRegError
+from lungreg.version import VERSION
+
+COMMANDS = (
+    "register",
+)
+BAD_INPUT, FAILED_CHECKS, INTERRUPTED = 2, 3, 130
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"lungreg {VERSION}")
+        raise typer.Exit
+
+
+def _about(
+    version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_show_version)] = False,
+) -> None:
+    """Register lung CT, and turn the motion into a ventilation map. For research: not a medical device."""
+
+
+def application(commands: Sequence[str] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback()(_about)
+    for name in commands:
+        app.command(name)(getattr(import_module(f"lungreg.cli.{name}"), name))
+    return app
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run a command line in this process, and return its exit status."""
+    arguments = [str(argument) for argument in arguments]
+    try:
+        application([name for name in arguments[:1] if name in COMMANDS] or COMMANDS)(arguments, prog_name="lungreg")
+    except SystemExit as end:
+        if end.code == INTERRUPTED:
+            print("Interrupted. Nothing was left half written.", file=sys.stderr)
+        return int(end.code or 0)
+    except LungRegError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return FAILED_CHECKS if isinstance(error, FailedChecksError) else BAD_INPUT
+    except MemoryError:
+        print("Error: There is not enough memory. Crop the scans to the chest, or give the job more.", file=sys.stderr)
+        return BAD_INPUT
+    return 0
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin beside ours
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a job that a scheduler ends cleans up
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    gc.set_threshold(200_000)  # importing numba makes many objects and no garbage
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

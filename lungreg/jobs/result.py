@@ -1,0 +1,300 @@
+"""A registration's result, and the folder that holds it."""
+
+from __future__ import annotations
+
+import json
+import os
+import platform
+import sys
+import zlib
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from lungreg.analysis.checks import Check, all_passed
+from lungreg.errors import InputError
+from lungreg.geometry.field import Motion
+from lungreg.geometry.field_algebra import jacobian, round_trip_mm
+from lungreg.geometry.grid import Grid
+from lungreg.geometry.resample import resample
+from lungreg.geometry.scan import AIR_HU, DicomSlice, Scan
+from lungreg.geometry.volume import Volume
+from lungreg.io.images import read_volume, write_volume
+from lungreg.io.output import output_folder
+from lungreg.io.scans import load_scan
+from lungreg.io.transforms import read_field, write_field
+from lungreg.kernels.threads import parallel_map
+from lungreg.registration.pair import Pair
+from lungreg.settings import settings_class
+from lungreg.settings.registration import RegistrationSettings
+from lungreg.version import VERSION
+
+FORMAT_VERSION = 1
+SUMMARY = "summary.json"
+
+_REFERENCES = "dicom_references.json"
+_KEPT_TAGS = ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID", "SOPClassUID", "ConvolutionKernel")
+_CLASSES = {"registration": "lungreg.jobs.result:Registration", "ventilation": "lungreg.jobs.ventilation:Ventilation"}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Registration:
+    """Two scans and the motion between them.
+
+    A subclass sets `job` and `roles`, and extends `summary`, `volumes` and `restored_fields`.
+    """
+
+    job: ClassVar[str] = "registration"
+    roles: ClassVar[tuple[str, str]] = ("fixed", "moving")
+    """What the fixed and the moving scan are called in file names and in the summary."""
+
+    fixed: Scan
+    moving: Scan
+    motion: Motion
+    fixed_lungs: Volume
+    """On the scan's grid: 1 in the right lung, 2 in the left."""
+    moving_lungs: Volume
+    settings: RegistrationSettings
+    checks: list[Check]
+    maps: dict[str, Volume] = field(default_factory=dict)
+    """The extra volumes that were asked for, over the fixed scan."""
+    seed: int = 0
+    seconds: dict[str, float] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=lambda: _versions())
+    has_scans: bool = True
+    """False if the result was saved without its scans and they are gone: then only their grids are true."""
+
+    def __repr__(self) -> str:
+        verdict = "checks passed" if self.passed else "CHECKS FAILED"
+        return f"<{type(self).__name__}: {self.settings.method}, {self.settings.preset}, {verdict}>"
+
+    @property
+    def passed(self) -> bool:
+        return all_passed(self.checks)
+
+    @cached_property
+    def moving_on_fixed(self) -> Volume:
+        """The moving scan on the fixed scan's grid: in HU, or in its own units if it has none."""
+        self.require_scans()
+        warped = resample(self.moving, self.fixed.grid, self.motion.forward, outside=AIR_HU, dtype=np.int16)
+        if self.moving.stored_range is None:
+            return warped
+        low, high = self.moving.stored_range
+        return Volume((warped.voxels - np.float32(AIR_HU)) * np.float32((high - low) / 2000) + low, warped.grid)
+
+    def require_scans(self) -> None:
+        if not self.has_scans:
+            raise InputError("This result was saved without its scans, and the files it came from are gone or changed.")
+
+    def extra_map(self, name: str) -> Volume:
+        """One of `maps`. "jacobian", "inverse_consistency" (mm) and "uncertainty" (mm) are made when first wanted."""
+        if name in self.maps:
+            return self.maps[name]
+        if name == "jacobian":
+            return jacobian(self.motion.forward)
+        if name == "inverse_consistency":
+            return round_trip_mm(self.motion.forward, self.motion.backward)
+        if name != "uncertainty":
+            raise InputError(f"This result has no {name} map. Ask for it when you register.")
+        from lungreg.registration.tree.uncertainty import uncertainty_mm
+
+        self.require_scans()
+        pair = Pair.of((self.fixed, self.moving), (self.fixed_lungs, self.moving_lungs))
+        motion, order = pair.in_frame(self.motion), -1 if pair.is_swapped else 1
+        over_fixed = motion.backward if pair.is_swapped else motion.forward
+        return pair.over_fixed(uncertainty_mm(pair.lungs[::order], pair.body[::order], over_fixed, self.seed))
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """What `summary.json` holds. It has the scans' paths, but nothing of the patient from their headers."""
+        sides = zip(self.roles, (self.fixed, self.moving), (self.fixed_lungs, self.moving_lungs), strict=True)
+        return {
+            "format_version": FORMAT_VERSION,
+            "job": self.job,
+            "passed": self.passed,
+            "method": self.settings.method,
+            "settings": asdict(self.settings),
+            "seed": self.seed,
+            "versions": self.versions,
+            "inputs": {role: _describe(scan, lungs) for role, scan, lungs in sides},
+            "seconds": {stage: round(seconds, 3) for stage, seconds in self.seconds.items()},
+            "quality": self._quality(),
+            "checks": [asdict(check) for check in self.checks],
+            "maps": list(self.maps),
+        }
+
+    def volumes(self) -> dict[str, Volume]:
+        """The volumes that are always saved, by file stem."""
+        masks = zip(self.roles, (self.fixed_lungs, self.moving_lungs), strict=True)
+        return {f"{role}_lungs": mask for role, mask in masks} | self.maps
+
+    def save(
+        self, folder: str | os.PathLike[str], overwrite: bool = False, *, scans: bool = True, warped: bool = True
+    ) -> Path:
+        """Write the result, whole or not at all. With copies of the `scans`, the folder needs nothing else."""
+        with output_folder(folder, overwrite) as staging:
+            self.write(staging, scans=scans, warped=warped)
+        return Path(folder).expanduser()
+
+    def write(self, folder: Path, *, scans: bool = True, warped: bool = True) -> None:
+        """Put the files into an existing folder, for a caller that makes the folder appear whole."""
+        fixed, moving = self.roles
+        sides = {fixed: self.fixed, moving: self.moving}
+        volumes = self.volumes() | (sides if scans and self.has_scans else {})
+
+        def write_transforms() -> None:
+            write_field(self.motion.forward, folder / f"{moving}_to_{fixed}.h5")
+            write_field(self.motion.backward, folder / f"{fixed}_to_{moving}.h5")
+
+        def write_volumes() -> None:
+            if warped and self.has_scans:
+                volumes[f"{moving}_on_{fixed}"] = self.moving_on_fixed
+            parallel_map(lambda stem: write_volume(volumes[stem], folder / f"{stem}.nrrd"), volumes)
+
+        def write_records() -> None:
+            (folder / SUMMARY).write_text(json.dumps(self.summary, indent=2, default=_plain) + "\n", "ascii")
+            if references := {role: _references(scan) for role, scan in sides.items() if scan.dicom}:
+                (folder / _REFERENCES).write_text(json.dumps(references, default=_plain), "ascii")
+
+        parallel_map(lambda step: step(), (write_volumes, write_transforms, write_records))
+
+    @classmethod
+    def restored_fields(cls, summary: dict[str, Any], volume: Any) -> dict[str, Any]:
+        """The fields that come from a summary and from `volume(stem)`, which gives back one of `volumes()`."""
+        return {
+            "fixed_lungs": volume(f"{cls.roles[0]}_lungs"),
+            "moving_lungs": volume(f"{cls.roles[1]}_lungs"),
+            "settings": settings_class(summary["method"])(**summary["settings"]),
+            "checks": [Check(**check) for check in summary["checks"]],
+            "maps": {name: volume(name) for name in summary["maps"]},
+            **{name: summary[name] for name in ("seed", "seconds", "versions")},
+        }
+
+    @classmethod
+    def restored(cls, summary: dict[str, Any], volume: Any, **given: Any) -> Self:
+        """A result from its parts, wherever they were kept. `given` has `fixed`, `moving` and `motion`."""
+        result = cls(**cls.restored_fields(summary, volume) | given)
+        vars(result)["summary"] = summary
+        return result
+
+    def _quality(self) -> dict[str, float]:
+        forward = self.motion.forward
+        in_lungs = resample(self.fixed_lungs, forward.grid, order="nearest", outside=0).voxels > 0
+        if not in_lungs.any():
+            return {}
+        volume_ratio = self.extra_map("jacobian").voxels
+        figures = {
+            "least_jacobian": volume_ratio.min(),
+            "mean_lung_jacobian": volume_ratio[in_lungs].mean(),
+            "lung_jacobian_deviation": volume_ratio[in_lungs].std(),
+            "mean_lung_displacement_mm": np.linalg.norm(forward.vectors_mm[in_lungs], axis=1).mean(),
+            "mean_lung_round_trip_mm": self.extra_map("inverse_consistency").voxels[in_lungs].mean(),
+        }
+        return {name: round(float(value), 4) for name, value in figures.items()}
+
+
+def result_class(summary: dict[str, Any]) -> type[Registration]:
+    """The class that can restore the result with this summary."""
+    if summary["format_version"] > FORMAT_VERSION:
+        raise InputError(f"The result was saved by a later release ({summary['versions']['lungreg']}). Upgrade.")
+    if summary["job"] not in _CLASSES:
+        raise InputError(f"The result comes from `lungreg {summary['job']}`; one of register or ventilation is needed.")
+    module, name = _CLASSES[summary["job"]].split(":")
+    return getattr(import_module(module), name)
+
+
+def load(folder: str | os.PathLike[str] | Registration) -> Registration:
+    """Read what `lungreg register` or `lungreg ventilation` saved. A result in memory passes through."""
+    if isinstance(folder, Registration):
+        return folder
+    home = Path(folder).expanduser()
+    if not (home / SUMMARY).is_file():
+        raise InputError(f"{home} holds no result: there is no {SUMMARY} in it.")
+    try:
+        return _read(home, json.loads((home / SUMMARY).read_text("utf-8")))
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"The result in {home} is damaged: {type(error).__name__}: {error}.") from error
+
+
+def _read(home: Path, summary: dict[str, Any]) -> Registration:
+    kind = result_class(summary)
+    fixed, moving = kind.roles
+    references = json.loads((home / _REFERENCES).read_text("utf-8")) if (home / _REFERENCES).exists() else {}
+    (first, has_first), (second, has_second) = (
+        _read_scan(home / f"{role}.nrrd", f"the {role} scan", summary["inputs"][role], references.get(role, {}))
+        for role in kind.roles
+    )
+
+    def volume(stem: str) -> Volume:
+        return read_volume(home / f"{stem}.nrrd", "the result's file")
+
+    motion = Motion(read_field(home / f"{moving}_to_{fixed}.h5"), read_field(home / f"{fixed}_to_{moving}.h5"))
+    return kind.restored(summary, volume, fixed=first, moving=second, motion=motion, has_scans=has_first and has_second)
+
+
+def _read_scan(copy: Path, name: str, about: dict[str, Any], references: dict[str, Any]) -> tuple[Scan, bool]:
+    """The scan from its copy, or else from where it was read; and whether either was there."""
+    grid = Grid(about["size"][::-1], about["spacing_mm"], about["origin_mm"], about["direction"])
+    blank = Scan(
+        np.broadcast_to(np.int16(AIR_HU), grid.shape),
+        grid,
+        name,
+        Path(about["path"]) if about["path"] else None,
+        stored_offset_hu=about["stored_offset_hu"],
+        stored_range=about["stored_range"] and tuple(about["stored_range"]),
+        hu_doubt=about["hu_doubt"],
+        dicom=references.get("tags", {}),
+        dicom_slices=tuple(DicomSlice(uid, tuple(place), frame) for uid, place, frame in references.get("slices", ())),
+    )
+    if copy.exists():
+        return replace(blank, voxels=read_volume(copy, name).voxels), True
+    if blank.path and blank.path.exists():
+        try:
+            voxels = load_scan(blank.path, name, need_hu=False).voxels
+        except InputError:
+            return blank, False
+        if _checksum(voxels) == about["checksum"]:
+            return replace(blank, voxels=voxels), True
+    return blank, False
+
+
+def _describe(scan: Scan, lungs: Volume) -> dict[str, Any]:
+    return {
+        "path": str(scan.path.absolute()) if scan.path else None,
+        "size": scan.grid.size.tolist(),
+        "spacing_mm": scan.grid.spacing_mm.tolist(),
+        "origin_mm": scan.grid.origin_mm.tolist(),
+        "direction": scan.grid.direction.ravel().tolist(),
+        "stored_offset_hu": scan.stored_offset_hu,
+        "stored_range": scan.stored_range and [float(end) for end in scan.stored_range],
+        "hu_doubt": scan.hu_doubt,
+        "lung_volume_ml": round(np.count_nonzero(lungs.voxels) * lungs.grid.voxel_ml, 1),
+        "checksum": _checksum(scan.voxels),
+    }
+
+
+def _checksum(voxels: np.ndarray) -> str:
+    return f"{zlib.crc32(np.ascontiguousarray(voxels[:, ::7]).data):08x}"
+
+
+def _references(scan: Scan) -> dict[str, Any]:
+    """What an export needs to refer to a DICOM series. Nothing here names the patient."""
+    return {
+        "tags": {keyword: scan.dicom[keyword] for keyword in _KEPT_TAGS if keyword in scan.dicom},
+        "slices": [(image.sop_instance_uid, image.position_mm, image.frame) for image in scan.dicom_slices],
+    }
+
+
+def _versions() -> dict[str, str]:
+    libraries = {name: sys.modules[name].__version__ for name in ("numpy", "numba", "SimpleITK")}
+    return {"lungreg": VERSION, "python": platform.python_version(), **libraries}
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist()

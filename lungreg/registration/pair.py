@@ -1,0 +1,143 @@
+"""The input preparation that all methods and presets share.
+
+The two scans are put in an order that does not depend on the user's, turned into a frame whose axes are the first
+scan's, and shifted until their lungs overlap. Everything after this works on grids that are parallel to the frame.
+"""
+
+from __future__ import annotations
+
+import itertools
+import zlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lungreg.geometry.field import Field, Motion
+from lungreg.geometry.grid import Array, Grid
+from lungreg.geometry.resample import regrid, resample
+from lungreg.geometry.scan import AIR_HU, Scan
+from lungreg.geometry.smoothing import box_mean
+from lungreg.geometry.volume import Volume
+from lungreg.kernels.threads import parallel_map
+from lungreg.registration.alignment import lung_shift_mm
+
+Part = Literal["lungs", "body"]
+
+_OUTLINE_MM = 5.0
+_MARGIN_MM = 10.0
+_TISSUE_HU = -500
+_TOP_HU = {"lungs": -100, "body": 1000}  # to the lungs, ribs look like any tissue, so that they cannot hold them back
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """The lungs or the whole body of one scan, in the pair's frame."""
+
+    scan: Volume
+    region: Volume
+    """From 0 to 1, on a coarse grid: how much of a voxel belongs to the part."""
+    top_hu: float
+
+    @cached_property
+    def corners_mm(self) -> Array:
+        """The box around the region and its margin, as far as the scan reaches."""
+        box = Volume(self.region.voxels > 0.3, self.region.grid).bounding_box(_MARGIN_MM)
+        return self.region.grid.cropped(box).corners_mm()
+
+    def grid(self, spacing_mm: ArrayLike) -> Grid:
+        return Grid.around(self.corners_mm, spacing_mm)
+
+    def image(self, grid: Grid) -> Volume:
+        """The scan on a grid, as float32 HU between air and `top_hu`."""
+        image = regrid(self.scan, grid, cubic=True)
+        image.voxels.clip(AIR_HU, self.top_hu, out=image.voxels)
+        return image
+
+    def inside(self, grid: Grid, margin_mm: float = 0.0) -> Array:
+        """Which points of a grid lie in the region, or about `margin_mm` from it."""
+        near = box_mean(self.region.voxels > 0.5, round(margin_mm / _OUTLINE_MM))
+        return resample(Volume(near, self.region.grid), grid).voxels > (0.02 if margin_mm else 0.5)
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """Two scans in one frame. The first has the larger lungs; a forward field lies over it."""
+
+    lungs: tuple[View, View]
+    body: tuple[View, View]
+    to_patient: tuple[Array, Array]
+    """For each scan, the rigid 4×4 map from the frame to its own patient space."""
+    is_swapped: bool
+    """Whether the first scan is the user's moving one."""
+
+    @classmethod
+    def of(cls, scans: tuple[Scan, Scan], masks: tuple[Volume, Volume], *, align: bool = True) -> Pair:
+        """Prepare the fixed and the moving scan, given their lung masks."""
+        sizes = [round(np.count_nonzero(mask.voxels) * mask.grid.voxel_ml, 2) for mask in masks]
+        is_swapped = sizes[0] < sizes[1] if sizes[0] != sizes[1] else _tie_break(scans[0]) < _tie_break(scans[1])
+        given = list(zip(scans, masks, strict=True))[:: -1 if is_swapped else 1]
+        frame = _frame(given[0][0].grid)
+        views = parallel_map(lambda item: _views(*item, frame.T), given)
+        shift = np.eye(4)
+        if align:
+            shift[:3, 3] = lung_shift_mm(*((lungs.region, body.region) for lungs, body in views))
+        lungs, body = ((first, _shifted(second, -shift[:3, 3])) for first, second in zip(*views, strict=True))
+        return cls(lungs, body, (frame, frame @ shift), is_swapped)
+
+    def views(self, part: Part) -> tuple[View, View]:
+        return self.lungs if part == "lungs" else self.body
+
+    def in_patient(self, motion: Motion) -> Motion:
+        """Motion in the frame, as the user's fixed-to-moving motion."""
+        motion = _reframed(motion, *self.to_patient)
+        return motion.swapped() if self.is_swapped else motion
+
+    def in_frame(self, motion: Motion) -> Motion:
+        """The reverse of `in_patient`."""
+        first, second = map(np.linalg.inv, self.to_patient)
+        return _reframed(motion.swapped() if self.is_swapped else motion, first, second)
+
+    def over_fixed(self, volume: Volume) -> Volume:
+        """A volume that lies over the user's fixed scan in the frame, in that scan's patient space."""
+        return Volume(volume.voxels, volume.grid.transformed(self.to_patient[self.is_swapped]))
+
+
+def _tie_break(scan: Scan) -> tuple[float, ...]:
+    return int(scan.voxels.sum(dtype=np.int64)), *scan.grid.corners_mm().mean(axis=0), zlib.crc32(scan.voxels.data)
+
+
+def _frame(grid: Grid) -> Array:
+    """The rotation to the scan's own axes, in the order and sense that is nearest to LPS."""
+    orders = [grid.direction[:, order] for order in itertools.permutations(range(3))]
+    axes = max(orders, key=lambda columns: np.abs(columns.diagonal()).sum())
+    left, _, right = np.linalg.svd(axes * np.where(axes.diagonal() < 0, -1, 1))  # a tilted gantry shears them
+    frame = np.eye(4)
+    frame[:3, :3] = (left @ right).round(14)
+    return frame
+
+
+def _views(scan: Scan, mask: Volume, to_frame: Array) -> tuple[View, View]:
+    placed = Volume(scan.voxels, scan.grid.transformed(to_frame))
+    outline = Grid.around(placed.grid.corners_mm(), _OUTLINE_MM)
+    lungs = regrid(Volume(mask.voxels != 0, mask.grid.transformed(to_frame)), outline)
+    body = np.maximum(regrid(placed, outline).voxels > _TISSUE_HU, lungs.voxels)
+    lung_top_hu = _TOP_HU["lungs" if scan.is_hu else "body"]
+    return View(placed, lungs, lung_top_hu), View(placed, Volume(body, outline), _TOP_HU["body"])
+
+
+def _shifted(view: View, offset_mm: Array) -> View:
+    scan, region = (Volume(part.voxels, part.grid.shifted(offset_mm)) for part in (view.scan, view.region))
+    return replace(view, scan=scan, region=region)
+
+
+def _reframed(motion: Motion, first: Array, second: Array) -> Motion:
+    """The motion after each scan's space has been moved. The two maps differ by a translation."""
+
+    def moved(field: Field, here: Array, there: Array) -> Field:
+        vectors_mm = field.vectors_mm @ here[:3, :3].T.astype(np.float32) + (there - here)[:3, 3].astype(np.float32)
+        return Field(vectors_mm, field.grid.transformed(here))
+
+    return Motion(moved(motion.forward, first, second), moved(motion.backward, second, first))

@@ -1,0 +1,134 @@
+"""One level of the tree method in one direction: data costs, trees, and the labels that min-sum finds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from lungreg.features.descriptors import self_similarity
+from lungreg.geometry.field import Field
+from lungreg.geometry.field_algebra import field_on
+from lungreg.geometry.grid import Array, Grid
+from lungreg.geometry.resample import resample
+from lungreg.geometry.scan import AIR_HU
+from lungreg.registration.driver import Direction
+from lungreg.registration.tree.label_costs import label_costs
+from lungreg.registration.tree.lattice import Lattice
+from lungreg.registration.tree.min_sum import best_labels, min_marginals
+from lungreg.registration.tree.spanning_tree import Tree, minimum_spanning_tree
+from lungreg.settings.tree import TreeSettings
+
+_NOISE_HU = 15.0
+_PERTURBATION = 0.6
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    settings: TreeSettings
+    voxel_mm: float
+    grid_mm: float
+    step_mm: float
+    radius: int
+
+    @property
+    def stretch(self) -> Array:
+        return np.array([1, 1, self.settings.slice_ratio])
+
+    @property
+    def stiffness(self) -> float:
+        """The cost of one step between neighbours (Eq. 2)."""
+        return self.settings.alpha * self.step_mm**2 / self.grid_mm
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """What a search found at each point of the control grid."""
+
+    update: Field
+
+
+Problem = Direction[Lattice, Labels]
+TreeMaker = Callable[[Level, Problem], list[Tree]]
+
+
+def search(level: Level, problem: Problem, trees: TreeMaker) -> Labels:
+    costs = data_costs(level, problem)[:, 0]
+    labels = solve(costs, trees(level, problem), level.stiffness, prior_steps(level, problem))
+    return Labels(as_update(level, problem.fixed, labels))
+
+
+def image_trees(level: Level, problem: Problem) -> list[Tree]:
+    """The minimum spanning tree of the fixed image; if more are asked for, trees on perturbed weights."""
+    edges, weights = problem.fixed.edges()
+    count, trees = np.count_nonzero(problem.fixed.nodes), level.settings.trees
+    if trees == 1:
+        return [minimum_spanning_tree(count, edges, weights)]
+    factors = np.exp(_PERTURBATION * problem.random.standard_normal((trees, len(edges))))
+    return [minimum_spanning_tree(count, edges, (weights + _NOISE_HU) * factor) for factor in factors]
+
+
+def data_costs(level: Level, problem: Problem, scales: Array | None = None) -> Array:
+    """`[node, table, dk, dj, di]`, against the moving image as the prior has warped it.
+
+    There is one table, or with SAD one for each of `scales[node, table]`, which multiply the fixed density.
+    """
+    lattice, fine_mm = problem.fixed, min(level.voxel_mm, level.step_mm)
+    per_voxel, per_step = round(level.voxel_mm / fine_mm), round(level.step_mm / fine_mm)
+    grid, margin = lattice.image.grid, level.radius * per_step
+    shape = (np.array(grid.shape) - 1) * per_voxel + 1 + 2 * margin
+    wide = Grid(shape, grid.spacing_mm / per_voxel, grid.to_mm([-margin / per_voxel] * 3))
+    fixed, moving = lattice.image.voxels, resample(problem.moving.image, wide, problem.prior).voxels
+    if level.settings.cost == "descriptor":
+        fixed, moving = self_similarity(fixed, _NOISE_HU), self_similarity(moving, _NOISE_HU)
+
+    corners, cube = np.argwhere(lattice.nodes) * lattice.cube, np.argwhere(np.ones((lattice.cube,) * 3))
+    picks = _picks(len(corners), len(cube), level.settings.samples, problem.random)
+    starts, offsets = (np.ravel_multi_index(tuple(index.T), fixed.shape) for index in (corners, cube))
+    values = fixed.ravel()[starts[:, None] + offsets[picks]][:, None]
+    if scales is not None:
+        values = (values - AIR_HU) * scales[..., None].astype(np.float32) + AIR_HU
+    return label_costs(values, moving, corners * per_voxel, cube * per_voxel, picks, level.radius, per_step)
+
+
+def prior_steps(level: Level, problem: Problem) -> Array:
+    """The prior at the nodes, in label steps along the label axes."""
+    prior_mm = field_on(problem.prior, problem.fixed.grid).vectors_mm[problem.fixed.nodes]
+    return (prior_mm / (level.step_mm * level.stretch))[:, ::-1]
+
+
+def solve(costs: Array, trees: list[Tree], stiffness: Array | float, offsets: Array) -> Array:
+    """Labels `[node, axis]`: the exact optimum on one tree, or the least of the marginals of several."""
+    if len(trees) == 1:
+        return best_labels(costs, trees[0], stiffness, offsets)
+    marginals = summed_marginals(costs, trees, stiffness, offsets)
+    return np.transpose(np.unravel_index(marginals.reshape(len(costs), -1).argmin(axis=1), costs.shape[1:]))
+
+
+def summed_marginals(costs: Array, trees: list[Tree], stiffness: Array | float, offsets: Array) -> Array:
+    """The costs are used up."""
+    total, spare = None, None
+    for tree in trees:
+        if tree is trees[-1]:
+            spare = costs
+        elif spare is None:
+            spare = costs.copy()
+        else:
+            np.copyto(spare, costs)
+        min_marginals(spare, tree, stiffness, offsets)
+        total, spare = (spare, None) if total is None else (np.add(total, spare, out=total), spare)
+    return total
+
+
+def as_update(level: Level, lattice: Lattice, labels: Array) -> Field:
+    steps = labels[:, :-4:-1] - level.radius
+    return Field(lattice.spread(steps * level.step_mm * level.stretch), lattice.grid)
+
+
+def _picks(nodes: int, voxels: int, samples: int, random: np.random.Generator) -> Array:
+    """For each node, one random voxel from each of `samples` equal shares of its cube; or all of them."""
+    if samples >= voxels:
+        return np.arange(voxels)[None]
+    bounds = np.arange(samples + 1, dtype=np.int32) * voxels // samples
+    return bounds[:-1] + (random.random((nodes, samples), np.float32) * np.diff(bounds)).astype(np.int32)
