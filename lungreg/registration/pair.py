@@ -76,8 +76,8 @@ class Pair:
     @classmethod
     def of(cls, scans: tuple[Scan, Scan], masks: tuple[Volume, Volume], *, align: bool = True) -> Pair:
         """Prepare the fixed and the moving scan, given their lung masks."""
-        sizes = [round(np.count_nonzero(mask.voxels) * mask.grid.voxel_ml, 2) for mask in masks]
-        is_swapped = sizes[0] < sizes[1] if sizes[0] != sizes[1] else _tie_break(scans[0]) < _tie_break(scans[1])
+        sizes = [round(float(np.count_nonzero(mask.voxels) * mask.grid.voxel_ml), 2) for mask in masks]
+        is_swapped = sizes[0] < sizes[1] or (sizes[0] == sizes[1] and _tie_break(scans[0]) < _tie_break(scans[1]))
         given = list(zip(scans, masks, strict=True))[:: -1 if is_swapped else 1]
         frame = _frame(given[0][0].grid)
         views = parallel_map(lambda item: _views(*item, frame.T), given)
@@ -106,7 +106,7 @@ class Pair:
 
 
 def _tie_break(scan: Scan) -> tuple[float, ...]:
-    return int(scan.voxels.sum(dtype=np.int64)), *scan.grid.corners_mm().mean(axis=0), zlib.crc32(scan.voxels.data)
+    return int(scan.voxels.sum(dtype=np.int64)), *scan.grid.corners_mm().mean(axis=0).tolist(), zlib.crc32(scan.voxels.data)
 
 
 def _frame(grid: Grid) -> Array:
