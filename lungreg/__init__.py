@@ -14,9 +14,14 @@ _HOMES = {
     "InputError": "errors",
     "LungRegError": "errors",
     "Volume": "geometry.volume",
+    "apply": "jobs.apply",
+    "export": "jobs.export",
+    "functional_lung": "jobs.functional",
+    "report": "reporting.report",
     "load": "jobs.result",
     "load_settings": "settings",
     "register": "jobs.registration",
+    "ventilation": "jobs.ventilation",
 }
 __all__ = ["__version__", *_HOMES]  # noqa: PLE0604
 

@@ -78,7 +78,7 @@ _FORMULAS: dict[str, Callable[[_Means], Array]] = {
 
 
 def ventilation_map(
-    pair: Matched, lungs: Volume, name: str, settings: MapSettings, *, seed: int = 0, joint_labels: Volume | None = None
+    pair: Matched, lungs: Volume, name: str, settings: MapSettings, seed: int = 0, joint_labels: Volume | None = None
 ) -> tuple[Volume, dict[str, float]]:
     """One of `MAPS` on the grid of the exhale `lungs`, 0 outside them, and the figures by which to judge it.
 
@@ -107,9 +107,8 @@ def ventilation_map(
     sums_ml = (
         np.sum(parallel_map(draw, zip(parts, parts.values(), means, covered, strict=True)), 0) * pair.grid.voxel_ml
     )
-    expansion = pair.jacobian[pair.covered & (pair.sides > 0)]
     return Volume(voxels, lungs.grid), {
-        "jacobian_sum_ml": float((expansion - 1).sum(dtype=float)) * pair.grid.voxel_ml,
+        "jacobian_sum_ml": (pair.expansion - 1) * sum(len(lung.jacobian) for lung in covered) * pair.grid.voxel_ml,
         "map_sum_ml": float(sums_ml[0]),
         "uncorrected_map_sum_ml": float(sums_ml[1]),
         "mass_ratio": mass_ratio,
@@ -143,4 +142,4 @@ def _agreement(lungs: list[_Means]) -> float:
     """The rank correlation of the Jacobian and density maps."""
     maps = [np.concatenate([formula(lung) for lung in lungs]) for formula in (_jacobian, _density)]
     ranks = [values[:: len(values) // _RANKED_VOXELS + 1].argsort().argsort() for values in maps]
-    return float(np.corrcoef(ranks)[0, 1])
+    return float(np.corrcoef(np.stack(ranks)).flat[1])

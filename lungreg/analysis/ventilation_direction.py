@@ -7,22 +7,22 @@ from collections.abc import Sequence
 import numpy as np
 
 from lungreg.analysis.checks_match import Lungs, Overlap
-from lungreg.analysis.ventilation_pair import Phase
 from lungreg.errors import InputError
 from lungreg.geometry.field import Field
+from lungreg.geometry.volume import Volume
 
 _LEAST_CORRELATION = 0.5
 _LEAST_LEAD = 0.03
 
 
-def runs_from_exhale(exhale: Phase, inhale: Phase, fields: Sequence[Field]) -> bool:
+def runs_from_exhale(scans: Sequence[Volume], lungs: Sequence[Volume], fields: Sequence[Field]) -> bool:
     """Whether a transform takes exhale points to inhale, as its resampling direction, rather than the reverse.
 
-    `fields` is the one transform, read over the exhale and over the inhale scan. The vessels must match one way, and
-    clearly better than the other way.
+    Each sequence has exhale first; `fields` is the one transform, read over either scan. The vessels must match one
+    way, and clearly better than the other way.
     """
-    phases = [Lungs.of(phase.scan, phase.lungs) for phase in (exhale, inhale)]
-    forward, backward = _correlation(*phases, fields[0]), _correlation(*phases[::-1], fields[1])
+    exhale, inhale = (Lungs.of(*phase) for phase in zip(scans, lungs, strict=True))
+    forward, backward = _correlation(exhale, inhale, fields[0]), _correlation(inhale, exhale, fields[1])
     found = f"the vessels correlate at {forward:.2f} from exhale to inhale and at {backward:.2f} the other way"
     if max(forward, backward) < _LEAST_CORRELATION:
         raise InputError(

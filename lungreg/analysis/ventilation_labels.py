@@ -32,7 +32,7 @@ def hyper_labels(lung: Matched, mass_ratio: float, smoothing_mm: float, seed: in
         _by_node(regrid(Volume(values, lung.grid), samples).voxels)
         for values in (blurred(lung.exhale), blurred(lung.inhale) / np.float32(mass_ratio), lung.readable)
     )
-    inside = weight.any(axis=-1)
+    inside = weight.sum(axis=-1) > 0
     exhale, inhale, weight = exhale[inside], inhale[inside], weight[inside]
     costs = _sad(exhale, inhale, weight)
     edges = lattice_edges(inside)[0]

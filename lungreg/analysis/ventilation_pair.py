@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from lungreg.features.components import dilated, eroded
-from lungreg.features.lung_masks import LEFT, RIGHT
+from lungreg.features.lung_masks import LEFT, RIGHT, volume_ml
 from lungreg.geometry.field import Field
 from lungreg.geometry.field_algebra import jacobian
 from lungreg.geometry.grid import Array, Box, Grid
@@ -25,23 +26,15 @@ _COVERAGE_MM = 4.0
 _PLEURA_MM = 3.5
 
 
-@dataclass(frozen=True, eq=False)
-class Phase:
-    """A scan, and its lungs on the same grid."""
-
-    scan: Volume
-    lungs: Volume
-
-    def covered(self, field: Field, other: Volume) -> tuple[float, float]:
-        """The volume (ml) and tissue mass (g) of the lungs, as far as the field takes them to data in `other`."""
-        box = self.lungs.bounding_box()
-        grid, inside = self.lungs.grid.cropped(box), self.lungs.voxels[box] > 0
-        coarse = grid.respaced(_COVERAGE_MM)
-        missing = _blank(resample(other, coarse, field, outside=AIR_HU).voxels)
-        if missing.any():
-            inside &= ~resample(Volume(missing, coarse), grid, order="nearest").voxels
-        hu = self.scan.voxels[box][inside]
-        return hu.size * grid.voxel_ml, float(hu.size + hu.sum(dtype=float) / -AIR_HU) * grid.voxel_ml
+def covered_ml(lungs: Volume, field: Field, other: Volume) -> float:
+    """The volume of the lungs, as far as the field takes them to where the other scan has data."""
+    lungs = lungs.cropped(lungs.bounding_box())
+    coarse = lungs.grid.respaced(_COVERAGE_MM)
+    missing = _blank(resample(other, coarse, field, outside=AIR_HU).voxels)
+    if not missing.any():
+        return volume_ml(lungs)
+    covered = resample(Volume(~missing, coarse), lungs.grid, order="nearest")
+    return volume_ml(Volume(lungs.voxels * covered.voxels, lungs.grid))
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,20 +55,21 @@ class Matched:
     @classmethod
     def of(
         cls,
-        exhale: Phase,
-        inhale: Phase,
+        scans: Sequence[Volume],
+        lungs: Sequence[Volume],
         forward: Field,
-        *,
         exclude_vessels: bool = True,
         airways: Volume | None = None,
     ) -> Matched:
-        sides = _around(exhale.lungs)
+        """`scans` and `lungs` have exhale first. `airways` are needed if the exhale mask may hold them."""
+        exhale, inhale = scans
+        sides = _around(lungs[0])
         grid = sides.grid
-        here = regrid(exhale.scan, grid).voxels
-        there = resample(inhale.scan, grid, forward, outside=AIR_HU).voxels
+        here = regrid(exhale, grid).voxels
+        there = resample(inhale, grid, forward, outside=AIR_HU).voxels
         covered = ~dilated(_blank(there))
-        if _is_fine(inhale.scan.grid):  # it needs the blur that the exhale scan got
-            there = resample(regrid(inhale.scan, _around(inhale.lungs, 3 * _MARGIN_MM).grid), grid, forward).voxels
+        if _is_fine(inhale.grid):  # it needs the blur that the exhale scan got
+            there = resample(regrid(inhale, _around(lungs[1], 3 * _MARGIN_MM).grid), grid, forward).voxels
         parenchyma = (sides.voxels > 0) & covered
         if exclude_vessels:
             parenchyma &= np.maximum(here, there) < VESSEL_HU
@@ -83,6 +77,11 @@ class Matched:
                 parenchyma &= ~resample(airways, grid, order="nearest", outside=0).voxels
         expansion = resample(jacobian(forward), grid).voxels
         return cls(grid, sides.voxels, 1 - here / AIR_HU, 1 - there / AIR_HU, expansion, covered, parenchyma)
+
+    @cached_property
+    def expansion(self) -> float:
+        """The mean Jacobian of the covered lung."""
+        return float(self.jacobian[self.covered & (self.sides > 0)].mean(dtype=float))
 
     @cached_property
     def deep(self) -> Array:

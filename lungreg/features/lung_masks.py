@@ -53,7 +53,7 @@ def lungs_of(scan: Scan, mask: Volume | None) -> Volume:
 
 
 def volume_ml(mask: Volume) -> float:
-    return np.count_nonzero(mask.voxels) * mask.grid.voxel_ml
+    return int(np.count_nonzero(mask.voxels)) * mask.grid.voxel_ml
 
 
 def lung_masks(scan: Volume) -> Volume:

@@ -1,10 +1,11 @@
-"""The ventilation maps by name, and how they are made. Panels and `--help` read this with the standard library alone."""
+"""The ventilation maps by name, and how they are made. Needs the standard library only."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, fields
 
 from lungreg.errors import InputError
+from lungreg.settings.declaration import checked, setting
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,6 @@ MAPS = {
 DEFAULT_MAP = "combined"
 MOTION_ONLY_MAP = "jacobian"
 """What the default becomes when the densities of the two scans cannot be compared."""
-MAX_SMOOTHING_MM = 50.0
 
 
 def map_kind(name: str) -> MapKind:
@@ -57,19 +57,16 @@ def map_kind(name: str) -> MapKind:
 class MapSettings:
     """Each field is also a keyword of `lungreg.ventilation`."""
 
-    smoothing_mm: float = field(
-        default=6.0,
-        metadata={"label": "Smoothing", "unit": "mm", "help": "Standard deviation of the Gaussian, inside the lungs."},
+    smoothing_mm: float = setting(
+        6.0, "Smoothing", "Standard deviation of the Gaussian, inside each lung.", unit="mm", limits=(0, 50)
     )
-    mass_correction: bool = field(
-        default=True,
-        metadata={"label": "Mass correction", "help": "Allow for the blood that enters or leaves the lungs."},
-    )
-    exclude_vessels: bool = field(
-        default=True,
-        metadata={"label": "Exclude vessels", "help": "Fill vessels, airways and tumour from the lung around them."},
-    )
+    mass_correction: bool = setting(True, "Mass correction", "Allow for the blood that enters or leaves the lungs.")
+    exclude_vessels: bool = setting(True, "Exclude vessels", "Fill vessels, airways and tumour from the lung nearby.")
 
     def __post_init__(self) -> None:
-        if not 0 <= self.smoothing_mm <= MAX_SMOOTHING_MM:
-            raise InputError(f"The smoothing must be between 0 and {MAX_SMOOTHING_MM:g} mm, not {self.smoothing_mm:g}.")
+        for declared in fields(self):
+            object.__setattr__(self, declared.name, checked(declared, getattr(self, declared.name)))
+
+
+AS_PUBLISHED = MapSettings(smoothing_mm=0, mass_correction=False, exclude_vessels=False)
+"""The defaults for hyper-labels that are found with the motion: the labels as the search leaves them."""
