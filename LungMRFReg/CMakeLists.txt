@@ -1,0 +1,10 @@
+slicerMacroBuildScriptedModule(
+  NAME LungMRFReg
+  SCRIPTS LungMRFReg.py
+  RESOURCES Resources/Icons/LungMRFReg.png Resources/UI/LungMRFReg.ui
+  WITH_GENERIC_TESTS
+  )
+
+if(BUILD_TESTING)
+  slicer_add_python_unittest(SCRIPT LungMRFReg.py)
+endif()

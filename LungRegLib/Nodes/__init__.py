@@ -1,0 +1,1 @@
+"""MRML nodes to the engine's values and back."""

@@ -1,0 +1,184 @@
+"""The worker's answers as nodes. Each function is the last step of one job."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import slicer
+
+from lungreg.geometry.segment import Segment
+from lungreg.geometry.volume import Volume
+from lungreg.settings.maps import MAPS
+from LungRegLib import Colours
+from LungRegLib.Inputs import ChosenScan
+from LungRegLib.Nodes import Dicom, Points, Sequences, Tables, Transforms
+from LungRegLib.Nodes.Scene import Node, addNode, hierarchy, parentItem
+from LungRegLib.Nodes.Segmentations import addSegmentation, setSegments
+from LungRegLib.Nodes.Volumes import addLabelMap, addVolume, browserOf, setVolume
+from LungRegLib.Result import MAP_ROLES, Result
+
+Answer = dict[str, Any]
+
+_MAPS = {  # name, quantity, units, colour table
+    "jacobian": ("Jacobian", "volume ratio", "1", "Jacobian"),
+    "uncertainty": ("Uncertainty", "uncertainty", "mm", "Error"),
+    "inverse_consistency": ("Inverse consistency", "round-trip error", "mm", "Error"),
+    "hyper_label": ("Hyper-labels", MAPS["hyper-label"].quantity, "1", "Ventilation"),
+}
+_ITV_COLOUR = (1.0, 0.82, 0.1)
+
+
+def addRegistration(answer: Answer, scans: Sequence[ChosenScan]) -> Result:
+    fixed, moving = (scans[number] for number in answer["order"])
+    here, there = fixed.shown.name, moving.shown.name
+    result = _start(f"Ventilation of {here}" if "ventilation" in answer else f"{there} to {here}", fixed, answer)
+    nodes = fixed.record(result, "fixed"), moving.record(result, "moving")
+    motion = answer["motion"]
+    result.add("movingToFixed", Transforms.addTransform(motion.forward, f"Transform {there} to {here}", *nodes))
+    result.add("fixedToMoving", Transforms.addTransform(motion.backward, f"Transform {here} to {there}", *nodes[::-1]))
+    result.add("movingOnFixed", addVolume(answer["movingOnFixed"], f"{there} on {here}"), answer["movingOnFixed"])
+    Colours.setWindow(result.movingOnFixed, *Colours.lungWindow(answer["storedRanges"]["movingOnFixed"]))
+    for role, name in (("fixedLungs", here), ("movingLungs", there)):
+        result.add(role, addLabelMap(answer[role], f"Lungs of {name}"), answer[role])
+    for key, volume in answer["maps"].items():
+        result.add(MAP_ROLES[key], _extraMap(key, volume, answer["ranges"][key], here), volume)
+    if volume := answer.get("ventilation"):
+        name = f"Ventilation ({MAPS[answer['mapName']].label.lower()}) on {here}"
+        result.remember(mapName=answer["mapName"])
+        result.add("ventilation", _ventilation(result, volume, name, answer["ranges"]["ventilation"]), volume)
+    return result
+
+
+def _start(name: str, scan: ChosenScan, answer: Answer) -> Result:
+    result = Result.create(name, scan.source)
+    result.remember(**{key: answer[key] for key in ("summary", "checks", "notes", "centre", "storedRanges")})
+    return result
+
+
+def _extraMap(key: str, volume: Volume, usual: tuple[float, float], scanName: str) -> Node:
+    if key == "supervoxels":
+        node = addLabelMap(volume, f"Supervoxels of {scanName}")
+        node.GetDisplayNode().SetAndObserveColorNodeID(Colours.labelTable(int(volume.voxels.max()) + 1).GetID())
+        return node
+    name, quantity, units, table = _MAPS[key]
+    node = addVolume(volume, f"{name} on {scanName}")
+    reach = max(abs(value - 1) for value in usual)
+    window = (1 - reach, 1 + reach) if key == "jacobian" else Colours.fromZero(*usual)
+    Colours.describeMap(node, quantity, units, table, window)
+    return node
+
+
+def _ventilation(result: Result, volume: Volume, name: str, usual: tuple[float, float]) -> Node:
+    node, kind = addVolume(volume, name), MAPS[result.recall("mapName")]
+    Colours.describeMap(node, kind.quantity, kind.units, "Ventilation", Colours.fromZero(*usual))
+    return node
+
+
+def addMoved(moved: Any, result: Result, item: Node, target: Node, labels: list[str]) -> Node:
+    name = f"{item.GetName()} on {target.GetName()}"
+    if isinstance(moved, dict):
+        return result.file(addSegmentation(moved, name, target))
+    if not isinstance(moved, Volume):
+        return result.file(Points.addPoints(moved, labels, name, item.GetClassName()))
+    node = addVolume(moved, name, item.GetClassName())
+    node.SetVoxelValueQuantity(item.GetVoxelValueQuantity())
+    node.SetVoxelValueUnits(item.GetVoxelValueUnits())
+    if item.GetDisplayNode():
+        node.GetDisplayNode().CopyContent(item.GetDisplayNode())
+        node.GetDisplayNode().SetAndObserveColorNodeID(item.GetDisplayNode().GetColorNodeID())
+    if not Dicom.isDose(item):
+        return result.file(node)
+    Dicom.markAsDose(node, Dicom.doseUnits(item))
+    hierarchy().CreateItem(parentItem(item), node)  # SlicerRT reads a dose's unit from its study
+    return node
+
+
+def addFunctionalLung(answer: Answer, result: Result, planningCT: ChosenScan | None) -> Result:
+    exhale = result.required("fixed")
+    here = exhale.GetName()
+    percentiles = result.add("percentiles", addVolume(answer["percentiles"], f"Ventilation percentiles on {here}"))
+    Colours.describeMap(percentiles, "percentile", "%", "Ventilation", (0, 100))
+    result.add("functionalLung", addSegmentation(answer["segments"], f"Functional lung on {here}", exhale))
+    result.add("responseMap", addSegmentation(answer["responseSegments"], f"Response map on {here}", exhale))
+    for role in ("regions", "densities"):
+        result.add(role, Tables.addTable(answer[role], answer[role].title))
+    for role in ("planningCT", "planVentilation", "planFunctionalLung", "doseFigures", "histogram", "histogramChart"):
+        result.refer(role, None)
+    result.remember(planChecks=answer.get("planChecks"))
+    if planningCT:
+        ct = planningCT.record(result, "planningCT")
+        there = ct.GetName()
+        result.remember(storedRanges=result.recall("storedRanges") | {"planningCT": answer["storedRange"]})
+        result.add(
+            "planVentilation", _ventilation(result, answer["planMap"], f"Ventilation on {there}", answer["range"])
+        )
+        result.add("planFunctionalLung", addSegmentation(answer["planSegments"], f"Functional lung on {there}", ct))
+    if histogram := answer.get("histogram"):
+        result.add("doseFigures", Tables.addTable(answer["doseFigures"], answer["doseFigures"].title))
+        table = result.add("histogram", Tables.addTable(histogram, f"{histogram.title} (table)"))
+        curves = range(1, len(histogram.columns))
+        result.add(
+            "histogramChart", Tables.addChart(table, histogram.title, curves, "Share that gets this dose or more (%)")
+        )
+    return result
+
+
+def addPhases(answer: Answer, given: Sequence[ChosenScan], sequence: Node | None, contourName: str) -> Result:
+    """The transforms and contours join the browser of the user's sequence, or a new one for a list of volumes."""
+    scans = [given[number] for number in answer["order"]]
+    reference = scans[answer["reference"]]
+    here = reference.shown.name
+    result = _start(f"Breathing cycle of {sequence.GetName() if sequence else here}", reference, answer)
+    fixed = reference.record(result, "fixed")
+    if sequence:
+        values = [sequence.GetNthIndexValue(number) for number in answer["order"]]
+    else:
+        values = answer["labels"]
+        frames = (_frame(slicer.vtkMRMLScalarVolumeNode, setVolume, scan.shown) for scan in scans)
+        sequence = result.file(Sequences.addSequence(zip(values, frames, strict=True), "Phases"))
+    browser = browserOf(sequence) or addNode("vtkMRMLSequenceBrowserNode", result.name)
+    result.refer("browser", browser)
+    result.refer("playingScan", Sequences.play(sequence, browser))
+
+    def addPlaying(roles: tuple[str, str], name: str, frames: Any) -> None:
+        node = result.add(roles[0], Sequences.addSequence(zip(values, frames, strict=True), name, sequence))
+        result.add(roles[1], Sequences.play(node, browser))
+
+    fields = (_frame(slicer.vtkMRMLGridTransformNode, Transforms.setField, field) for field in answer["fields"])
+    addPlaying(("transforms", "playingTransform"), f"Transform {here} to each phase", fields)
+    for node in (result.transforms, result.playingTransform):
+        node.SetAttribute(Transforms.INTERPOLATION, "linear")
+    result.add("midPosition", addVolume(answer["midPosition"], "Mid-position CT"))
+    table = result.add("curve", Tables.addTable(answer["curve"], f"{answer['curve'].title} (table)"))
+    result.add("curveChart", Tables.addChart(table, "Lung volume", range(1, 2), table.GetColumnName(1)))
+    if answer["contours"]:
+        masks = ({contourName: Segment(mask.voxels, mask.grid, (0.9, 0.2, 0.2))} for mask in answer["contours"])
+        frames = (_frame(slicer.vtkMRMLSegmentationNode, setSegments, mask) for mask in masks)
+        addPlaying(("contours", "playingContour"), f"{contourName} in each phase", frames)
+        itv = Segment(answer["itv"].voxels, answer["itv"].grid, _ITV_COLOUR)
+        result.add("itv", addSegmentation({"ITV": itv}, f"ITV of {contourName}", fixed))
+        path = Points.addPoints(
+            answer["path"], answer["labels"], f"Path of {contourName}", "vtkMRMLMarkupsClosedCurveNode"
+        )
+        result.add("path", path)
+    return result
+
+
+def _frame(nodeClass: type, fill: Any, content: Any) -> Node:
+    node = nodeClass()
+    fill(node, content)
+    return node
+
+
+def addDemo(answer: Answer) -> dict[str, Node]:
+    folder = hierarchy().CreateFolderItem(hierarchy().GetSceneItemID(), "Lung demo (generated)")
+    nodes = {}
+    for phase in ("exhale", "inhale"):
+        nodes[phase] = addVolume(answer[phase], f"Demo {phase}")
+        Colours.setWindow(nodes[phase], *Colours.lungWindow())
+        points = answer[f"{phase}Points"]
+        labels = [str(number + 1) for number in range(len(points))]
+        nodes[f"{phase}Points"] = Points.addPoints(points, labels, f"Demo {phase} landmarks")
+        nodes[f"{phase}Points"].SetDisplayVisibility(False)
+    for node in nodes.values():
+        hierarchy().CreateItem(folder, node)
+    return nodes

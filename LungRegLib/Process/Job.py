@@ -1,0 +1,171 @@
+"""One run of the worker process, as the application sees it."""
+
+import contextlib
+import functools
+import json
+import logging
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import slicer
+
+from lungreg import errors
+from lungreg.io.output import remove_abandoned
+from lungreg.progress import ProgressCallback
+from LungRegLib.Nodes.Scene import allOrNothing
+from LungRegLib.Process import Handover, Installation, Packages
+from LungRegLib.Process.Installation import Cancelled
+
+WORKER = Path(__file__).with_name("Worker.py")
+
+
+class Job:
+    """Starts the function `name` of WorkerJobs. Whoever holds the job calls `poll` until it is done, or `wait`.
+
+    `finish` turns the worker's answer into the job's result; nothing touches the scene before it. `output` is what
+    the worker will write for the user. `install` skips the question of first use.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        arguments: dict[str, Any],
+        finish: Callable[[Any], Any],
+        *,
+        output: Path | None = None,
+        install: bool = False,
+        wheels: Path | None = None,
+    ) -> None:
+        self.share, self.stage, self.done = 0.0, "Starting", False
+        self._finish = finish
+        self._value: Any = None
+        self._error: Exception | None = None
+        installed = Installation.isInstalled()
+        if not installed and not install:
+            Installation.askToInstall()
+        packages = Installation.packagesFolder()
+        mode = ["use"] if installed else ["install", *([str(wheels)] if wheels else [])]
+        with contextlib.ExitStack() as cleanUp:
+            try:
+                self._folder = Path(tempfile.mkdtemp(prefix="LungRegistration-", dir=slicer.app.temporaryPath))
+                for folder in (self._folder, Packages.stagingFolder(packages, self._folder)):
+                    cleanUp.callback(shutil.rmtree, folder, ignore_errors=True)
+                for folder in (output, output.parent) if output else ():
+                    cleanUp.callback(remove_abandoned, folder)
+                self.process = _launch(self._folder, [str(packages), *mode])
+                cleanUp.callback(_kill, self.process)
+                Handover.send({"job": name, "arguments": arguments}, self._folder / "request.json")
+            except OSError as error:
+                place = slicer.app.temporaryPath
+                raise errors.OutputError(
+                    f"The job could not be started in {place}. Is the disk full? ({error})"
+                ) from None
+            scene = slicer.mrmlScene
+            cleanUp.callback(scene.RemoveObserver, scene.AddObserver(scene.StartCloseEvent, lambda *_: self.cancel()))
+            self._cleanUp = cleanUp.pop_all()
+
+    def poll(self) -> bool:
+        """Bring `share` and `stage` up to date, and finish the job if the worker has ended. Returns `done`."""
+        if self.done:
+            return True
+        with contextlib.suppress(FileNotFoundError, IndexError):  # nothing has been reported yet
+            self.share, self.stage = json.loads((self._folder / "progress.jsonl").read_text("ascii").split("\n")[-2])
+        if self.process.poll() is not None:
+            self.done = True
+            with self._cleanUp:
+                try:
+                    with allOrNothing():
+                        self._value = self._finish(self._answer())
+                except Exception as error:
+                    self._error = error
+        return self.done
+
+    def cancel(self) -> None:
+        if not self.done:
+            self.done, self._error = True, Cancelled("Cancelled.")
+            self._cleanUp.close()
+
+    def wait(self, progress: ProgressCallback | None = None) -> Any:
+        """Return the result, or raise the job's error. The application keeps answering meanwhile."""
+        reported = None
+        try:
+            while not self.poll():
+                if progress and reported != (self.share, self.stage):
+                    reported = self.share, self.stage
+                    progress(*reported)
+                slicer.app.processEvents()
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    self.process.wait(0.02)
+        finally:
+            self.cancel()  # after Ctrl-C, or an error in `progress`
+        if self._error:
+            raise self._error
+        return self._value
+
+    def _answer(self) -> Any:
+        if (self._folder / "answer.json").exists():
+            return Handover.receive(self._folder / "answer.json")
+        if output := (self._folder / "output.log").read_text("utf-8", errors="replace").strip():
+            logging.warning("LungRegistration's worker printed:\n%s", output)
+        if self.process.returncode == 0:
+            kind, message = json.loads((self._folder / "error.json").read_text("ascii"))
+            raise getattr(errors, kind)(message)
+        raise errors.LungRegError(
+            f'The worker process was stopped from outside or crashed (exit code {self.process.returncode}) at "{self.stage}". '
+            "The usual cause is too little memory. The scene is unchanged."
+        )
+
+
+def _launch(folder: Path, arguments: list[str]) -> subprocess.Popen:
+    # In Slicer this is PythonSlicer, which needs the application's present environment.
+    command = [shutil.which("PythonSlicer") or sys.executable, str(WORKER), str(folder), *arguments]
+    environment = {**os.environ, **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(folder))}
+    with (folder / "output.log").open("wb") as log:
+        return subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            env=environment,
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+        )
+
+
+def _kill(process: subprocess.Popen) -> None:
+    """End the worker's whole tree: PythonSlicer is a launcher whose child does the work, and pip is a child too."""
+    if process.poll() is None:
+        if sys.platform == "win32":
+            command = ["taskkill", "/F", "/T", "/PID", str(process.pid)]
+            subprocess.run(command, capture_output=True, check=False, creationflags=subprocess.CREATE_NO_WINDOW)
+        else:
+            with contextlib.suppress(ProcessLookupError, PermissionError):  # it has just ended
+                os.killpg(process.pid, signal.SIGKILL)
+    process.communicate()
+
+
+class blocking:
+    """Makes a method that returns a Job into a call that waits for it, and takes `progress=`.
+
+    The method itself remains as `.start`: `logic.register(a, b)` gives the result, `logic.register.start(a, b)` the Job.
+    """
+
+    def __init__(self, method: Callable[..., Job]) -> None:
+        self._method = method
+
+    def __get__(self, logic: Any, owner: type | None = None) -> Any:
+        start = self._method.__get__(logic, owner)
+
+        @functools.wraps(start)
+        def call(*arguments: Any, progress: ProgressCallback | None = None, **options: Any) -> Any:
+            return start(*arguments, **options).wait(progress)
+
+        vars(call)["start"] = start
+        return call

@@ -1,0 +1,59 @@
+"""In the worker: a node's voxels joined with what its DICOM files say, as far as that still holds."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from lungreg.errors import InputError
+from lungreg.geometry.dose import Dose
+from lungreg.geometry.scan import Scan
+from lungreg.io.dicom_files import is_dicom, parsing, read_dataset
+from lungreg.io.scans import load_scan
+from LungRegLib.Process.Handover import Shown
+
+_FRAME = "FrameOfReferenceUID"
+_SAME_PLACE_MM = 0.2
+
+
+def scanOf(shown: Shown, name: str, *, needHu: bool = True) -> Scan:
+    return replace(load_scan(shown, name, need_hu=needHu), dicom=_identity(shown))
+
+
+def doseOf(shown: Shown, units: str) -> Dose:
+    return Dose(shown.voxels, shown.grid, units, _identity(shown).get(_FRAME, ""))
+
+
+def seriesOf(shown: Shown, name: str) -> Scan | None:
+    """The series itself, for an export that refers to its images; None unless the node still lies where it does."""
+    if _FRAME not in _identity(shown):
+        return None
+    scan = load_scan(Path(shown.dicomFile or ""), name)
+    apart = np.linalg.norm(scan.grid.corners_mm()[:, None] - shown.grid.corners_mm(), axis=-1).min(axis=1)
+    return scan if apart.max() < _SAME_PLACE_MM else None
+
+
+def planningSeries(shown: Shown) -> Scan:
+    if scan := seriesOf(shown, "the planning CT"):
+        return scan
+    raise InputError(
+        f'The planning CT, "{shown.name}", must be a DICOM series as it was loaded, neither moved nor cropped, since '
+        "what is exported refers to its images."
+    )
+
+
+def _identity(shown: Shown) -> dict[str, str]:
+    """A node that was moved has left its frame of reference: then no slice of it starts where its file says."""
+    file = Path(shown.dicomFile) if shown.dicomFile else None
+    if file is None or not is_dicom(file):
+        return {}
+    from lungreg.io.dicom_slices import IDENTITY
+
+    with parsing(file, f'The file of "{shown.name}"'):
+        header = read_dataset(file, stop_before_pixels=True)
+        identity = {keyword: str(header.get(keyword)) for keyword in IDENTITY if header.get(keyword)}
+        position = header.get("ImagePositionPatient")
+    starts = shown.grid.to_mm([(0, 0, k) for k in range(shown.grid.shape[0])])
+    if position and np.linalg.norm(starts - np.array(position, float), axis=1).min() > _SAME_PLACE_MM:
+        identity.pop(_FRAME, None)
+    return identity

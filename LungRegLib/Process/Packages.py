@@ -1,0 +1,73 @@
+"""The engine's Python packages, and the private folder that holds them for the worker. Standard library only."""
+
+import hashlib
+import importlib
+import os
+import re
+import subprocess
+import sys
+import sysconfig
+import tomllib
+from pathlib import Path
+
+from lungreg.errors import LungRegError
+from lungreg.progress import ProgressCallback
+
+ROOT = Path(__file__).resolve().parents[2]
+"""The folder that holds LungRegLib, lungreg and pyproject.toml, in a checkout and in an installed extension."""
+
+
+def requirements() -> list[str]:
+    return tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
+
+
+def folderName() -> str:
+    """Differs between Pythons and between lists of requirements, so an upgrade never meets stale packages."""
+    digest = hashlib.sha256("\n".join(sorted(requirements())).encode()).hexdigest()[:8]
+    return f"packages-{sys.implementation.cache_tag}-{sysconfig.get_platform()}-{digest}"
+
+
+def stagingFolder(packages: Path, jobFolder: Path) -> Path:
+    """Where one job's pip writes, beside the final folder so that a rename completes it."""
+    return packages.with_name(f"partial-{jobFolder.name}")
+
+
+def install(packages: Path, staging: Path, wheels: str | None, progress: ProgressCallback) -> None:
+    """Run pip, with wheels only and with no regard to the packages that this Python has. Whole or not at all."""
+    source = ["--no-index", "--find-links", wheels] if wheels else []
+    options = ["--only-binary", ":all:", "--no-compile", "--no-input", "--no-warn-conflicts", "--progress-bar", "off"]
+    command = [sys.executable, "-m", "pip", "install", "--target", str(staging), *options, *source, *requirements()]
+    packages.parent.mkdir(parents=True, exist_ok=True)
+    progress(0.0, "Looking for the engine's packages")
+    lines, fetched = [], 0
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8", errors="replace",
+        env={**os.environ, "PYTHONIOENCODING": "utf-8", "PIP_USER": "0"},
+    ) as pip:  # fmt: skip
+        for line in pip.stdout or ():
+            lines.append(line.strip())
+            if found := re.match(r"Collecting ([\w.-]+)", line):
+                fetched += 1
+                progress(0.7 * fetched / (fetched + 10), f"Fetching {found[1]}")
+            elif line.startswith("Installing"):
+                progress(0.7, "Installing the engine's packages")
+    if pip.returncode:
+        raise LungRegError(_failure(next((line for line in reversed(lines) if line.startswith("ERROR")), "")))
+    try:
+        staging.rename(packages)
+    except OSError:
+        if not packages.is_dir():  # otherwise another Slicer finished the same installation first
+            raise
+    importlib.invalidate_caches()
+
+
+def _failure(cause: str) -> str:
+    wanted = " ".join(f'"{requirement}"' for requirement in requirements())
+    return (
+        f"The engine's packages could not be installed. pip said: {cause or 'nothing'}\n\n"
+        "Without a network, install from a folder of wheels. On a connected computer with the same operating system "
+        f"and processor type, run\n\npip download --only-binary :all: --python-version {sysconfig.get_python_version()} "
+        f"--dest wheels {wanted}\n\n"
+        'Copy the folder "wheels" to this computer, and press "Install from wheels" in the panel, or call '
+        "logic.installEngine(wheels=FOLDER)."
+    )

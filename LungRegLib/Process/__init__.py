@@ -1,0 +1,1 @@
+"""The worker process, its packages, and what passes between it and the application."""

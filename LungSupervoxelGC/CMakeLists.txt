@@ -1,0 +1,10 @@
+slicerMacroBuildScriptedModule(
+  NAME LungSupervoxelGC
+  SCRIPTS LungSupervoxelGC.py
+  RESOURCES Resources/Icons/LungSupervoxelGC.png Resources/UI/LungSupervoxelGC.ui
+  WITH_GENERIC_TESTS
+  )
+
+if(BUILD_TESTING)
+  slicer_add_python_unittest(SCRIPT LungSupervoxelGC.py)
+endif()

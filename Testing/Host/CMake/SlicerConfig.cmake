@@ -1,0 +1,28 @@
+# Stands in for a Slicer build tree: checks the listed files, and installs them where Slicer's macros would.
+set(Slicer_USE_FILE ${CMAKE_CURRENT_LIST_DIR}/Nothing.cmake)
+set(Slicer_EXTENSION_GENERATE_CONFIG ${CMAKE_CURRENT_LIST_DIR}/Nothing.cmake)
+set(Slicer_EXTENSION_CPACK ${CMAKE_CURRENT_LIST_DIR}/Nothing.cmake)
+set(BUILD_TESTING ON)
+
+function(require_file file)
+  if(NOT EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${file})
+    message(FATAL_ERROR "${file} is listed but does not exist")
+  endif()
+endfunction()
+
+function(slicerMacroBuildScriptedModule)
+  cmake_parse_arguments(MODULE "WITH_GENERIC_TESTS" "NAME" "SCRIPTS;RESOURCES" ${ARGN})
+  if(MODULE_UNPARSED_ARGUMENTS OR NOT MODULE_NAME OR NOT MODULE_SCRIPTS)
+    message(FATAL_ERROR "Wrong arguments: ${ARGN}")
+  endif()
+  foreach(file ${MODULE_SCRIPTS} ${MODULE_RESOURCES})
+    require_file(${file})
+    get_filename_component(folder ${file} DIRECTORY)
+    install(FILES ${file} DESTINATION lib/Slicer-5.12/qt-scripted-modules/${folder})
+  endforeach()
+endfunction()
+
+function(slicer_add_python_unittest)
+  cmake_parse_arguments(TEST "" "SCRIPT" "" ${ARGN})
+  require_file(${TEST_SCRIPT})
+endfunction()
