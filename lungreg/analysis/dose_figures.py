@@ -53,7 +53,7 @@ def dose_figures(dose: Volume, map: Volume, lungs: Volume, segments: Mapping[str
     keys = ["ordinary", *(name.lower() for name in segments), "weighted"]
     for key, name, curve in zip(keys, weights, at_least, strict=True):
         curves[Column(f"{key}_percent", name, "%")] = curve[:shown]
-    return Table.of("Dose to the lungs", figures), Table.of("Dose-function histogram", curves)  # type: ignore[arg-type]
+    return Table.of("Dose to the lungs", figures), Table.of("Dose-function histogram", curves)
 
 
 def _dose_in(dose: Volume, lungs: Volume, index: Array) -> Array:

@@ -79,4 +79,4 @@ def regional_table(
     if functional is not None:
         columns[Column("functional_percent", "Functional lung", "%")] = 100 * regions.means(regions.values(functional))
     note = "On the exhale scan. Thirds divide each lung's height. Function is the map, clipped at zero."
-    return Table.of("Regional ventilation", columns, note)  # type: ignore[arg-type]
+    return Table.of("Regional ventilation", columns, note)

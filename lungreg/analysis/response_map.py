@@ -60,4 +60,4 @@ def density_table(
     for value, (name, _) in CLASSES.items():
         columns[Column(f"{name.lower().replace(' ', '_')}_percent", name, "%")] = 100 * out.means(classes == value)
     note = "The thresholds are meant for scans at full inspiration and expiration; on a 4DCT they diagnose nothing."
-    return Table.of("Density and parametric response", columns, note)  # type: ignore[arg-type]
+    return Table.of("Density and parametric response", columns, note)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,7 +39,7 @@ class Table:
     note: str = ""
 
     @classmethod
-    def of(cls, title: str, columns: dict[Column, Sequence[Any] | Array], note: str = "") -> Table:
+    def of(cls, title: str, columns: Mapping[Column, Any], note: str = "") -> Table:
         keys = [column.key for column in columns]
         cells = [values.tolist() if isinstance(values, np.ndarray) else values for values in columns.values()]
         rows = [dict(zip(keys, row, strict=True)) for row in zip(*cells, strict=True)]

@@ -17,6 +17,9 @@ from lungreg.version import VERSION
 
 COMMANDS = (
     "register",
+    "apply",
+    "report",
+    "export",
 )
 BAD_INPUT, FAILED_CHECKS, INTERRUPTED = 2, 3, 130
 

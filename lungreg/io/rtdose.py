@@ -38,7 +38,6 @@ _KEPT = (
     "TissueHeterogeneityCorrection",
 )
 _EVEN_MM = 0.02
-_LARGEST_STORED = 2**31 - 256  # some readers take the pixels as signed
 
 
 def load_dose(source: Source, name: str = "the dose") -> Dose:
@@ -94,11 +93,9 @@ def write_dose(dose: Dose, scan: Scan, path: str | os.PathLike[str]) -> None:
     """Write a dose that came from an RTDOSE and now lies on `scan`. It keeps its units, type and plan."""
     grid = stacked(dose.grid)
     voxels = dose.voxels if grid.matches(dose.grid) else resample(dose, grid, outside=0).voxels
-    dtype = np.int32 if voxels.min() < 0 else np.uint32
-    (scaling,) = decimals(float(max(voxels.max(), -voxels.min()) or 1) / _LARGEST_STORED)
-    stored = np.empty(voxels.shape, dtype)
-    for frame, values in zip(stored, voxels, strict=True):
-        frame[:] = np.rint(values.astype(float) / float(scaling))
+    dtype = np.int16 if voxels.min() < 0 else np.uint16
+    (scaling,) = decimals(float(max(voxels.max(), -voxels.min()) or 1) / np.iinfo(dtype).max)
+    stored = np.rint(voxels / float(scaling)).astype(dtype)
     dataset = new_object(RTDoseStorage, "RTDOSE", "Deformed dose", identity_on(scan, dose.header))
     dataset.update({keyword: dose.header[keyword].value for keyword in _KEPT if keyword in dose.header})
     dataset.update(plane(grid) | pixel_format(grid, dtype))

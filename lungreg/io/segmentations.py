@@ -67,7 +67,7 @@ def load_segments(source: SegmentSource, name: str, grid: Grid) -> dict[str, Seg
 
 
 def has_segments(header: ImageHeader) -> bool:
-    return bool(header.text("Segment0_ID"))
+    return "Segment0_ID" in header.notes
 
 
 def write_segments(segments: Mapping[str, Volume], path: str | os.PathLike[str]) -> None:
@@ -77,8 +77,15 @@ def write_segments(segments: Mapping[str, Volume], path: str | os.PathLike[str])
     """
     grid = next(iter(segments.values())).grid
     layers: list[Array] = []
-    keys = {"Segmentation_ContainedRepresentationNames": "Binary labelmap|"}
-    keys["Segmentation_ReferenceImageExtentOffset"] = "0 0 0"
+    geometry = [
+        *(np.diag([-1, -1, 1, 1]) @ grid.index_to_mm).ravel().tolist(),
+        *(n for last in grid.size - 1 for n in (0, last)),
+    ]
+    keys = {
+        "Segmentation_ContainedRepresentationNames": "Binary labelmap|",
+        "Segmentation_ReferenceImageExtentOffset": "0 0 0",
+        "Segmentation_ConversionParameters": f"Reference image geometry|{';'.join(map(str, geometry))};|&",  # in RAS
+    }
     identifiers: set[str] = set()
     for n, (name, mask) in enumerate(segments.items()):
         box = mask.bounding_box() if mask.voxels.any() else (slice(0, 0),) * 3
@@ -119,9 +126,10 @@ def _read_seg_nrrd(header: ImageHeader) -> Segmentation:
     """Before Slicer 4.11 each segment had its own layer, and neither layer nor label was written down."""
     layers = np.moveaxis(read_voxels(header), -1, 1).reshape(-1, *header.grid.shape)
     segmentation = Segmentation(header.what, {})
-    for n in itertools.takewhile(lambda n: header.text(f"Segment{n}_ID"), itertools.count()):
+    for n in itertools.takewhile(lambda n: f"Segment{n}_ID" in header.notes, itertools.count()):
         entry = {
-            key: header.text(f"Segment{n}_{key}") for key in ("Name", "Layer", "LabelValue", "Color", "ID", "Tags")
+            key: header.notes.get(f"Segment{n}_{key}", "")
+            for key in ("Name", "Layer", "LabelValue", "Color", "ID", "Tags")
         }
         try:
             labels = layers[int(entry["Layer"] or n)]

@@ -1,0 +1,214 @@
+"""One self-contained, printable HTML page on a result. It holds no file path, and no name unless asked to."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from lungreg.analysis.checks import TG132, Check, all_passed
+from lungreg.errors import InputError, OutputError
+from lungreg.geometry.field_algebra import move_points
+from lungreg.geometry.grid import Array
+from lungreg.geometry.scan import Scan
+from lungreg.io.dicom_series import find_series
+from lungreg.io.output import adding_to_result, output_file
+from lungreg.io.points import PointSource, load_point_pairs
+from lungreg.io.scans import is_dicom_source
+from lungreg.jobs.functional import FunctionalLung, functional_lung
+from lungreg.jobs.given_result import ResultSource
+from lungreg.jobs.result import Registration, load
+from lungreg.jobs.ventilation import Ventilation
+from lungreg.kernels.threads import parallel_map, using_threads
+from lungreg.progress import Progress, ProgressCallback
+from lungreg.reporting import sections
+from lungreg.reporting.pictures import Views
+from lungreg.version import VERSION
+
+FILE_NAME = "report.html"
+LANDMARKS = "Landmark error"
+
+
+@dataclass(frozen=True)
+class Report:
+    """It can stand wherever a path can."""
+
+    path: Path
+    checks: list[Check]
+    """All on the page: the result's own, the landmarks', and those of the map on the planning CT."""
+
+    @property
+    def passed(self) -> bool:
+        return all_passed(self.checks)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    __str__ = __fspath__
+
+
+def report(
+    result: ResultSource,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    points: tuple[PointSource, PointSource] | None = None,
+    frame: str | None = None,
+    name_patient: bool = False,
+    threads: int | None = None,
+    progress: ProgressCallback | None = None,
+    **functional_options: Any,
+) -> Report:
+    """Write the report on a registration or a ventilation map.
+
+    Parameters
+    ----------
+    result
+        What `lungreg.register` or `lungreg.ventilation` gave, or its folder.
+    output
+        The page. By default it is `report.html` in the result's folder, where the files of `FunctionalLung.save`
+        join it.
+    points
+        The same landmarks in the fixed and in the moving scan. For a ventilation map, in either order.
+    frame
+        The frame of points whose files do not name one: "lps", "ras", "index0" or "index1".
+    name_patient
+        Print the name and ID from the scans' DICOM headers.
+    **functional_options
+        `lobes`, `planning_ct`, `dose`, `structures` and the other keywords of `lungreg.functional_lung`.
+    """
+    if output is None and isinstance(result, Registration):
+        raise InputError("A result in memory has no folder for its report. Give the page's file name.")
+    if output is not None and Path(output).suffix.lower() not in (".html", ".htm"):
+        raise OutputError(f"Cannot write {output}: the report's name must end in .html.")
+    bar = Progress(progress)
+    bar.report(0, "Reading the result")
+    with using_threads(threads):
+        found = load(result)
+        found.require_scans()
+        distances_mm = None if points is None else _landmark_distances(found, points, frame)
+        functional = None
+        if isinstance(found, Ventilation) or any(map(_is_given, functional_options.items())):
+            functional = functional_lung(found, progress=bar.part(0.1, 0.6).report, **functional_options)
+        checks = _checks(found, distances_mm, functional)
+        patient = _patient(found, functional) if name_patient else ""
+        bar.report(0.6, "Drawing the report")
+        page = _page(found, functional, distances_mm, checks, patient)
+        if output is None:
+            with adding_to_result(result) as staging:  # type: ignore[arg-type]
+                (staging / FILE_NAME).write_text(page, "utf-8")
+                if functional:
+                    functional.write_files(staging)
+        else:
+            with output_file(output) as file:
+                file.write_text(page, "utf-8")
+    path = Path(result, FILE_NAME) if output is None else Path(output)  # type: ignore[arg-type]
+    return Report(path.expanduser(), [check for group in checks.values() for check in group])
+
+
+def _is_given(option: tuple[str, Any]) -> bool:
+    name, value = option
+    return name != "segments" and value is not None and not (isinstance(value, list | tuple) and not value)
+
+
+def _landmark_distances(result: Registration, points: tuple[PointSource, PointSource], frame: str | None) -> Array:
+    """Before and after registration, `[2, landmark]`.
+
+    A ventilation result took its scans in either order, and so takes the lists: the wrong one doubles the distance.
+    """
+    grids, names = (result.fixed.grid, result.moving.grid), tuple(f"the {role} point list" for role in result.roles)
+    found, errors = [], []
+    for lists in (points, points[::-1]) if isinstance(result, Ventilation) else (points,):
+        try:
+            fixed_mm, moving_mm = load_point_pairs(*lists, frame=frame, grids=grids, names=names)  # type: ignore[arg-type]
+        except InputError as error:
+            errors.append(error)
+        else:
+            found.append(np.linalg.norm([fixed_mm, move_points(result.motion.forward, fixed_mm)] - moving_mm, axis=-1))
+    if not found:
+        raise errors[0]
+    return min(found, key=lambda distances_mm: distances_mm[1].mean())
+
+
+def _checks(
+    result: Registration, distances_mm: Array | None, functional: FunctionalLung | None
+) -> dict[str, list[Check]]:
+    landmarks = Check(LANDMARKS, "not assessed", "No landmarks were given.")
+    if distances_mm is not None:
+        (before_mm, mean_mm), limit_mm = distances_mm.mean(axis=1).tolist(), sections.largest_voxel_mm(result)
+        finding = (
+            f"{distances_mm.shape[1]} landmarks lie {mean_mm:.2f} mm apart on average ({before_mm:.2f} mm before), and "
+            f"{distances_mm[1].max():.1f} mm at most. The mean may be one voxel, {limit_mm:.3g} mm."
+        )
+        if mean_mm > max(1.5 * before_mm, limit_mm):
+            finding += " Were the two lists given in the order of the scans?"
+        landmarks = Check(LANDMARKS, "pass" if mean_mm <= limit_mm else "fail", finding, mean_mm, limit_mm)
+    known = {check.name: check for check in result.checks}
+    plan = functional and functional.plan
+    return {
+        "AAPM TG-132": [landmarks, *(known.get(name) or Check(name, "not assessed", "") for name in TG132)],
+        "Further checks, without landmarks": [check for check in result.checks if check.name not in TG132],
+        "The map on the planning CT": plan.checks if plan else [],
+    }
+
+
+def _patient(result: Registration, functional: FunctionalLung | None) -> str:
+    """A saved result holds no name, so that is read from where the scans came from."""
+    scans = [result.fixed, result.moving, *([functional.plan.ct] if functional and functional.plan else [])]
+    for scan in sorted(scans, key=lambda scan: "PatientName" not in scan.dicom):
+        identity = scan.dicom if "PatientName" in scan.dicom else _identity_at_source(scan)
+        name = ", ".join(filter(None, identity.get("PatientName", "").split("=")[0].split("^")))
+        if words := [word for word in (name, identity.get("PatientID") and f"ID {identity['PatientID']}") if word]:
+            return " · ".join(words)
+    return "not named in any DICOM header that could be read"
+
+
+def _identity_at_source(scan: Scan) -> dict[str, str]:
+    if scan.path and scan.dicom and is_dicom_source(scan.path):
+        with suppress(InputError):
+            for series in find_series(scan.path):
+                if series.uid == scan.dicom.get("SeriesInstanceUID"):
+                    return series.identity
+    return {}
+
+
+def _page(
+    result: Registration,
+    functional: FunctionalLung | None,
+    distances_mm: Array | None,
+    checks: dict[str, list[Check]],
+    patient: str,
+) -> str:
+    views = Views(result.fixed, result.fixed_lungs)
+    builders = {
+        "Alignment": lambda: sections.alignment(result, views),
+        "Motion": lambda: sections.motion(result, views),
+        "Ventilation": lambda: sections.ventilation(functional, views) if functional else [],
+        "On the planning CT": lambda: sections.plan(functional) if functional and functional.plan else [],
+        "Landmarks": lambda: [] if distances_mm is None else sections.landmarks(result, distances_mm),
+    }
+    parts = dict(zip(builders, parallel_map(lambda build: build(), builders.values()), strict=True))
+    every = [check for group in checks.values() for check in group]
+    templates = Environment(
+        loader=FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return templates.get_template("report.html").render(
+        title="Lung ventilation report" if functional else "Lung registration report",
+        patient=patient,
+        version=VERSION,
+        date=date.today().isoformat(),
+        failed=list(dict.fromkeys(check.name for check in every if check.status == "fail")),
+        unassessed=list(dict.fromkeys(check.name for check in every if check.status == "not assessed")),
+        checks=checks,
+        sections=parts,
+        settings=sections.settings(result, functional),
+    )
