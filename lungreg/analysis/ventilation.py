@@ -33,7 +33,7 @@ class _Means:
     @classmethod
     def of(cls, lung: Matched, smoothing_mm: float) -> _Means:
         moving, readable = (
-            SmoothingInside(Volume(mask, lung.grid), smoothing_mm) for mask in (lung.moving, lung.readable)
+            SmoothingInside(Volume(mask, lung.grid), smoothing_mm) for mask in (lung.parenchyma, lung.readable)
         )
         return cls(moving(lung.jacobian), readable(lung.exhale), readable(lung.inhale))
 

@@ -95,10 +95,6 @@ class Matched:
         deep = self.deep & self.parenchyma
         return deep if deep.any() else self.parenchyma
 
-    @property
-    def moving(self) -> Array:
-        return self.parenchyma
-
     def lungs(self) -> dict[int, Matched]:
         """Each lung alone, by side, so that nothing is smoothed from one into the other."""
         masks = {side: Volume(self.sides == side, self.grid) for side in (RIGHT, LEFT)}

@@ -24,14 +24,14 @@ RIGHT, LEFT = 1, 2
 
 _VOXEL_MM = 3.0
 _THICK_MM = 4.5
-_PLEURA_HU = -350  # about half way from lung to chest wall, so that a voxel counts if it is mostly lung
+_PLEURA_HU = -300  # half way from dense lung to chest wall; less would lose more of the lungs at exhale than at inhale
 _CORE_HU = (-550, -400)  # the second for lungs so dense that the first finds none
 _WALL_CONTRAST_HU = 130
 _SOFT_TISSUE_HU = -200
 _LUMEN_HU, _AIR_SPREAD_HU = -890, 30
 _OPENING_HU = 350  # a pass that lies less far above a region's core is no wall
 _MOST_CORES = 250
-_LEAST_ENCLOSED = 0.7
+_MOST_EXPOSED = 0.3
 _LEAST_CORE_ML, _LEAST_CORE_G = 10, 8  # bowel gas can be as large as a lung, but hardly as heavy
 _LARGEST_GAS_ML = 700
 _LEAST_PADDING_ML = 300
@@ -153,7 +153,7 @@ class _Cores:
     def of(cls, hu: Volume, below_hu: float) -> _Cores:
         labels, sizes = _largest(eroded(hu.voxels < below_hu))
         every = (slice(None, None, 2),) * 3
-        is_enclosed = means_under(labels[every], _enclosure(hu.voxels[every]), len(sizes)) > _LEAST_ENCLOSED
+        is_enclosed = means_under(labels[every], 1 - _enclosure(hu.voxels[every]), len(sizes)) < _MOST_EXPOSED
         mean_hu, volume_ml = means_under(labels, hu.voxels, len(sizes)), sizes * hu.grid.voxel_ml
         mass_g = _mass_g(volume_ml, mean_hu) * is_enclosed
         share = np.where(mean_hu < _LUMEN_HU, _LEAST_MASS_SHARE, _LEAST_LOBE_SHARE)
@@ -258,7 +258,8 @@ def _midline_mm(left_mm: Array, up_mm: Array) -> float:
 
 def _with_vessels(lung: Array, grid: Grid) -> Array:
     """One lung with what it surrounds on most sides (vessels), or on all (a tumour)."""
-    closed = lung | (gaussian(lung, _VESSEL_SIGMA_MM / grid.spacing_mm[::-1]) > 0.6)
+    closed = eroded(eroded(dilated(dilated(np.pad(lung, 2)))))[2:-2, 2:-2, 2:-2]
+    closed = closed | (gaussian(closed, _VESSEL_SIGMA_MM / grid.spacing_mm[::-1]) > 0.6)
     return components(np.pad(~closed, 1, constant_values=True))[0][1:-1, 1:-1, 1:-1] != 1
 
 
