@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from lungreg.io.files import natural_key
 if TYPE_CHECKING:
     from pydicom import Dataset
 
+_FILTERS = threading.RLock()  # the warning filters are global, and scans are read side by side
 _BARE_STARTS = (b"\x02\x00\x00\x00", b"\x02\x00\x01\x00", *(b"\x08\x00%c\x00" % n for n in (0, 1, 5, 8, 0x12, 0x16)))
 
 
@@ -51,7 +53,7 @@ def read_dataset(file: Path, **options: Any) -> Dataset:
 @contextmanager
 def parsing(file: Path, what: str) -> Iterator[None]:
     """Report pydicom's failures, which are of many types, and hush its warnings, which can quote a patient's data."""
-    with warnings.catch_warnings(action="ignore"):
+    with _FILTERS, warnings.catch_warnings(action="ignore"):
         try:
             yield
         except (InputError, MemoryError):

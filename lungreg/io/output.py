@@ -31,8 +31,9 @@ def check_output_folder(path: str | os.PathLike[str], overwrite: bool = False) -
     """Raise now the `OutputError` that `output_folder` would raise after the work."""
     folder = Path(path).expanduser()
     with _reported(folder):
-        _check_content(folder, overwrite)
         nearest = next(parent for parent in (folder.absolute(), *folder.absolute().parents) if parent.exists())
+        remove_abandoned(nearest)
+        _check_content(folder, overwrite)
         with _staging(nearest, folder):
             pass
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import errno
 import os
-import shutil
 import threading
 from pathlib import Path
 
@@ -37,9 +35,9 @@ def write_field(field: Field, path: str | os.PathLike[str]) -> None:
         return
     transform = sitk.DisplacementFieldTransform(_vector_image(field, np.float64))
     with output_file(path) as file, _HDF5:
-        # HDF5 does not survive a failed write: it keeps the file open and crashes when the process ends.
-        if shutil.disk_usage(file.parent).free < 2 * field.vectors_mm.nbytes + 2**20:
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        # HDF5 does not survive a failed write: it crashes the process. Only a trial finds a quota, too.
+        file.write_bytes(bytes(2 * field.vectors_mm.nbytes + 2**18))
+        file.unlink()
         try:
             sitk.WriteTransform(transform, str(file))
         except RuntimeError as error:
