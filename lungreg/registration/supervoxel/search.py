@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -63,14 +64,16 @@ class Labelling:
 
 
 Task = Direction[Volume, Labelling]
+Relaxation = Callable[[Array, float], Array]
+"""From the likeness of two supervoxels (0 to 1) and the threshold, the share of its weight that their edge keeps."""
 
 
-def search(level: Level, task: Task) -> Labelling:
+def search(level: Level, task: Task, relaxation: Relaxation = np.greater_equal) -> Labelling:
     settings, fixed = level.settings, task.fixed
     supervoxels = Supervoxels(
         slic(fixed, level.supervoxel_voxels, settings.compactness_hu, rounds=settings.slic_rounds)
     )
-    problem = blank_problem(level.cube.moves_mm(fixed.grid), relaxed_graph(level, supervoxels, fixed))
+    problem = blank_problem(level.cube.moves_mm(fixed.grid), relaxed_graph(level, supervoxels, fixed, relaxation))
     fill_mind_costs(
         problem.costs,
         supervoxels,
@@ -83,7 +86,7 @@ def search(level: Level, task: Task) -> Labelling:
     return Labelling(supervoxels, problem.moves.T[labels])
 
 
-def relaxed_graph(level: Level, supervoxels: Supervoxels, image: Volume) -> Graph:
+def relaxed_graph(level: Level, supervoxels: Supervoxels, image: Volume, relaxation: Relaxation) -> Graph:
     """The edges between supervoxels that are alike, with the weights of Eq. 5.
 
     Displacements count in supervoxel widths, so that one kappa serves every level.
@@ -91,8 +94,8 @@ def relaxed_graph(level: Level, supervoxels: Supervoxels, image: Volume) -> Grap
     edges, means_hu = supervoxels.edges(), supervoxels.means(image.voxels)
     contrast_hu = np.abs(means_hu[edges[:, 0]] - means_hu[edges[:, 1]])
     weights = level.settings.kappa / level.supervoxel_mm**2 / (1 + contrast_hu / _CONTRAST_FLOOR_HU)
-    kept = 1 - contrast_hu / INTENSITY_RANGE_HU >= level.settings.relaxation
-    return graph_of(len(means_hu), edges[kept], weights[kept])
+    weights *= relaxation(1 - contrast_hu / INTENSITY_RANGE_HU, level.settings.relaxation)
+    return graph_of(len(means_hu), edges[weights > 0], weights[weights > 0])
 
 
 def _described(image: Volume) -> Array:

@@ -16,6 +16,7 @@ from lungreg.settings.supervoxel import SupervoxelSettings
 
 
 def stages(settings: SupervoxelSettings, maps: Collection[str] = ()) -> Stages[Level, Volume, Labelling]:
+    """The label map comes with every search, so `maps` changes nothing."""
     rows = list(zip(*(getattr(settings, name) for name in settings.per_level), strict=True))
     levels: dict[Part, Sequence[Level]] = {
         part: [Level(settings, *sizes) for covered, *sizes in rows if covered == part] for part, *_ in rows
