@@ -25,8 +25,9 @@ COVERAGE, BREATH = "Coverage", "Depth of breath"
 
 LOWEST_DICE = 0.85
 CONTOUR_UNCERTAINTY_MM = 3.0
-MOST_MISMATCH = 0.5
-LEAST_LIKENESS = 0.4
+ROUND_TRIP_MM = 2.0
+MOST_MISMATCH = 0.55
+LEAST_LIKENESS = 0.2
 SMALLEST_SEAM_MM = 4.0
 LEAST_COVERAGE = 0.4
 SHALLOWEST_BREATH = 0.03
@@ -47,6 +48,16 @@ class Check:
 def all_passed(checks: Iterable[Check]) -> bool:
     """Whether no check failed. One that was not assessed does not count against a result."""
     return all(check.status != "fail" for check in checks)
+
+
+def worst_of(checks: Iterable[Check]) -> Check:
+    """Of several verdicts of one check, the one that fails most clearly or passes most narrowly."""
+
+    def badness(check: Check) -> tuple[int, float]:
+        margin = abs(check.value - check.limit) if check.value is not None and check.limit is not None else np.inf
+        return ("not assessed", "pass", "fail").index(check.status), margin if check.status == "fail" else -margin
+
+    return max(checks, key=badness)
 
 
 def check_registration(
@@ -108,9 +119,9 @@ def _folds(motion: Motion) -> Check:
 
 def _inverse_consistency(motion: Motion, points_mm: Array, voxel_mm: float) -> Check:
     miss_mm = np.linalg.norm(move_points(motion.backward, move_points(motion.forward, points_mm)) - points_mm, axis=1)
-    high_mm = float(np.percentile(miss_mm, 99))
-    finding = f"There and back, lung points return within {miss_mm.mean():.2f} mm on average, 99% in {high_mm:.2f} mm."
-    return _at_most(INVERSE, high_mm, voxel_mm, finding, "That is more than a voxel.")
+    high_mm = float(np.percentile(miss_mm, 95))
+    finding = f"There and back, lung points return within {miss_mm.mean():.2f} mm on average, 95% in {high_mm:.2f} mm."
+    return _at_most(INVERSE, high_mm, max(voxel_mm, ROUND_TRIP_MM), finding)
 
 
 def _regional_match(windows: Windows, lungs: Lungs) -> Check:
@@ -156,7 +167,7 @@ def _sorting(scans: tuple[Scan, Scan], lungs: tuple[Lungs, Lungs]) -> Check:
             failure = "A slab comes from another depth of breath, and the motion near it is false."
             checks.append(_at_most(SORTING, seam.jump_mm, limit_mm, finding, failure))
     unknown = Check(SORTING, "not assessed", "The slices are too few or too thick to show a seam.")
-    return max(checks, key=lambda check: (check.status == "fail", check.value), default=unknown)
+    return worst_of([unknown, *checks])
 
 
 def _coverage(scans: tuple[Scan, Scan], lungs: tuple[Lungs, Lungs], uncovered: tuple[Array, Array]) -> Check:

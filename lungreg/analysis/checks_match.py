@@ -20,6 +20,8 @@ _BLOCK_MM = 9.0  # a window is two blocks wide
 _REGION_BLOCKS = 7
 _BRIGHTEST_HU = -200  # so that a contrast agent, metal or a tumour's core does not outweigh the vessels
 _FAINTEST_HU = 25  # a window that varies less holds noise and no vessels
+_BEST_PERCENT = 10
+_ABOVE_NOISE = 4  # in variance; a window with less may not correlate even if it is well registered
 POOR_CORRELATION = 0.5
 CLOSE_CORRELATION = 0.7
 
@@ -110,8 +112,12 @@ class Overlap:
         count, *moments = _summed(sums.reshape(-1, *blocks.shape), 2)
         mean_a, mean_b, aa, bb, ab = moments / np.maximum(count, 1)
         var_a, var_b = aa - mean_a**2, bb - mean_b**2
-        judged = (count >= 4 * block.prod()) & (np.maximum(var_a, var_b) > _FAINTEST_HU**2)
-        return Windows(Volume((ab - mean_a * mean_b) / np.sqrt(np.maximum(var_a * var_b, 1)), blocks), judged)
+        covariance = ab - mean_a * mean_b
+        judged = count >= 4 * block.prod()
+        if judged.any():  # what is left of the difference in the best windows is noise
+            noise = np.percentile((var_a + var_b - 2 * covariance)[judged], _BEST_PERCENT) / 2
+            judged &= np.maximum(var_a, var_b) > max(_ABOVE_NOISE * noise, _FAINTEST_HU**2)
+        return Windows(Volume(covariance / np.sqrt(np.maximum(var_a * var_b, 1)), blocks), judged)
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,6 +20,9 @@ COMMANDS = (
     "apply",
     "report",
     "export",
+    "phases",
+    "batch",
+    "demo",
 )
 BAD_INPUT, FAILED_CHECKS, INTERRUPTED = 2, 3, 130
 

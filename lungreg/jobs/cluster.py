@@ -10,7 +10,7 @@ import logging
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -61,7 +61,7 @@ class Workers:
 
     def run(
         self, function: Callable[[Task], Answer], tasks: Sequence[Task], on_wait: Callable[[], None]
-    ) -> Iterator[tuple[Task, Answer | Lost]]:
+    ) -> Generator[tuple[Task, Answer | Lost], None, None]:
         """Yield each task with its answer, as they finish. `on_wait` is called while there is no worker."""
         if not tasks:
             return
@@ -111,7 +111,7 @@ class Workers:
 
     def _hand_out(
         self, client: Any, function: Callable[[Task], Answer], tasks: Sequence[Task], on_wait: Callable[[], None]
-    ) -> Iterator[tuple[Task, Answer | Lost]]:
+    ) -> Generator[tuple[Task, Answer | Lost], None, None]:
         from distributed import KilledWorker, wait
 
         waiting = deque(range(len(tasks)))

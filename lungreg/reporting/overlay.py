@@ -40,11 +40,12 @@ def overlay_planes(
     pictures = {}
     for name in PLANES:
         grid = plane_grid(name, centre_mm, around or first.grid, pixel_mm)
-        magenta, green = _grey(first, grid, None), _grey(second, grid, field)
+        magenta, green = grey(first, grid), grey(second, grid, field)
         pictures[name] = np.stack([magenta, green, magenta], axis=-1)
     return pictures
 
 
-def _grey(volume: Volume, plane: Grid, field: Field | None) -> Array:
+def grey(volume: Volume, plane: Grid, field: Field | None = None) -> Array:
+    """A scan on a `plane_grid`, as a picture in the lung window."""
     hu = resample(volume, plane, field, outside=AIR_HU).voxels[0]
     return np.rint(255 * np.interp(hu, WINDOW_HU, (0, 1)) ** _GAMMA).astype(np.uint8)
