@@ -166,8 +166,8 @@ def with_noise(scan, random):
     return Volume(np.rint(noisy).astype(np.int16), scan.grid)
 
 
-def make_pair(scan, breath, *, seed=0, scan_is="exhale"):
-    """Deform `scan` into the other phase, conserving the mass of the lungs, and add fresh noise to both."""
+def make_pair(scan, breath, *, seed=0):
+    """Take `scan` as exhale and inflate it, conserving the mass of the lungs, and add fresh noise to both."""
     random = np.random.default_rng(seed)
     lungs = _plain_lungs(scan)
     move = _motion(breath, lungs, random)
@@ -175,13 +175,9 @@ def make_pair(scan, breath, *, seed=0, scan_is="exhale"):
     points = lattice.points_mm()
     forward = Field(move(points) - points, lattice)
     jacobian = _read(Volume(_jacobian(move, points), lattice), scan.grid)
-    mass = Volume((scan.voxels - AIR_HU).astype(np.float32), scan.grid)
-    if scan_is == "exhale":
-        thinned = Volume(np.where(lungs.voxels, mass.voxels / jacobian, mass.voxels), scan.grid)
-        exhale, inhale = mass.voxels, _read(thinned, scan.grid, Field(_inverse(move, points) - points, lattice))
-    else:
-        lungs = Volume(_read(lungs, scan.grid, forward) > 0.5, scan.grid)
-        exhale, inhale = _read(mass, scan.grid, forward) * np.where(lungs.voxels, jacobian, 1), mass.voxels
+    mass = (scan.voxels - AIR_HU).astype(np.float32)
+    thinned = Volume(np.where(lungs.voxels, mass / jacobian, mass), scan.grid)
+    exhale, inhale = mass, _read(thinned, scan.grid, Field(_inverse(move, points) - points, lattice))
     landmarks = random.permutation(scan.grid.points_mm(lungs.voxels)[::97])
     landmarks = landmarks[scan.grid.contains(move(landmarks))][:LANDMARKS]
     exhale, inhale = (with_noise(Volume(phase + AIR_HU, scan.grid), random) for phase in (exhale, inhale))

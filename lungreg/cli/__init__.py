@@ -17,6 +17,7 @@ from lungreg.version import VERSION
 
 COMMANDS = (
     "register",
+    "ventilation",
     "apply",
     "report",
     "export",
