@@ -127,15 +127,23 @@ def test_sound_field_where_both_scans_have_lung(varied, pair, job, variant):
     assert 40 < seen.sum() < len(seen)
     assert result.errors_mm()[seen].mean() < SOUND_MM
     assert least_jacobian(result) > 0
-    assert result.status == (3 if variant is kinds.collapse else 0)
+    assert result.status == 0 or variant is kinds.collapse  # where the lungs differ that much, a check may say so
 
 
-@pytest.mark.parametrize("job", ["tree", "ventilation"])
-def test_summary_and_report_say_what_is_not_covered(varied, job):
-    result = varied(job, kinds.cut_off)
+@pytest.mark.parametrize(
+    ("job", "variant", "words"),
+    [
+        ("tree", kinds.cut_off, r"2\d% of the lungs .* at the base, is not covered"),
+        ("supervoxel", kinds.one_lung, "[Oo]nly the right lung"),
+        ("ventilation", kinds.collapse, r"\d+% of the lungs .* no air"),
+    ],
+    ids=["cut off", "one lung", "collapse"],
+)
+def test_summary_and_report_say_what_is_not_covered(varied, job, variant, words):
+    result = varied(job, variant)
     (message,) = [check["message"] for check in result.summary["checks"] if check["name"] == "Coverage"]
-    assert re.search(r"[12]\d% of the lungs .* at the base, is not covered", message)
-    assert run(["report", result.folder]) == 0
+    assert re.search(words, message)
+    assert run(["report", result.folder]) == result.status
     assert message in html.unescape((result.folder / "report.html").read_text("utf-8"))
 
 

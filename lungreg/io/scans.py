@@ -52,8 +52,9 @@ def require_true_hu(*scans: Scan) -> None:
     """Refuse scans whose values cannot be read as densities, as ventilation reads them."""
     for scan in scans:
         if scan.hu_doubt:
+            fault = "is not in true HU" if scan.is_hu else "is not a CT in HU"
             raise InputError(
-                f"{describe(scan.name, scan.path)} cannot give ventilation: {scan.hu_doubt}. Save it in true HU."
+                f"{describe(scan.name, scan.path)} {fault}: {scan.hu_doubt}. Ventilation needs HU; motion alone does not."
             )
 
 
