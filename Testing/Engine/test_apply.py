@@ -23,7 +23,14 @@ from lungreg.io.scans import load_scan
 from lungreg.io.segmentations import load_segments, write_segments
 from lungreg.jobs.result import Registration
 from Testing.Engine.input_dicom import ct_slices, save
-from Testing.Engine.planning_dicom import ball_contours, dice, dicom_errors, save_dose, save_structures
+from Testing.Engine.planning_dicom import (
+    ball_contours,
+    dice,
+    dicom_errors,
+    registration_transform,
+    save_dose,
+    save_structures,
+)
 
 MATRIX, SHIFT_MM = np.array([[1.05, 0.04, 0], [0, 1, -0.03], [0.02, 0, 1.15]]), np.array([4.0, -6, 9])
 CUBE = Grid((2, 2, 2), 100, -50).corners_mm()
@@ -138,7 +145,8 @@ def test_a_cropped_segmentation_loses_nothing_on_oblique_grids(folder, tmp_path)
     box = Volume(ball(MOVING.points_mm()), MOVING).bounding_box()
     part = MOVING.cropped(box)
     segments = {
-        f"r = {mm}": Segment(ball(part.points_mm(), mm), part, (0.5, 0, 1), {"ID": f"id{mm}"}) for mm in (24, 18)
+        f"r = {mm}": Segment(ball(part.points_mm(), mm), part, (0.5, 0, 1), {"ID": f"id{mm}", "LabelValue": "300"})
+        for mm in (24, 18)
     }
     write_segments(segments, tmp_path / "in.seg.nrrd")
     moved = load_segments(applied(folder, tmp_path / "in.seg.nrrd", tmp_path / "out.seg.nrrd"), "it", FIXED)
@@ -146,7 +154,7 @@ def test_a_cropped_segmentation_loses_nothing_on_oblique_grids(folder, tmp_path)
         segment, expected = moved[f"r = {mm}"], ball(FIXED_IN_MOVING, mm)
         assert dice(segment.voxels, expected) > 0.95
         assert np.count_nonzero(segment.voxels) == pytest.approx(np.count_nonzero(expected), rel=0.02)
-        assert (segment.colour, segment.tags["ID"]) == ((0.5, 0, 1), f"id{mm}")
+        assert (segment.colour, segment.tags["ID"], segment.tags["LabelValue"]) == ((0.5, 0, 1), f"id{mm}", "300")
 
 
 def test_a_structure_set_stays_one_on_the_other_scan(result, folder, tmp_path):
@@ -200,3 +208,15 @@ def test_the_command_says_that_the_result_failed(result, tmp_path, capsys):
     assert run(["apply", failed, failed / "moving_lungs.nrrd", "--to", "fixed", "-o", tmp_path / "out.nrrd"]) == 3
     assert "It folds." in capsys.readouterr().err
     assert (tmp_path / "out.nrrd").exists()
+
+
+def test_a_registration_without_a_map_exports_its_motion_alone(result, folder, tmp_path):
+    assert run(["export", folder, "--planning-ct", result.moving.path, "-o", tmp_path / "dicom"]) == 0
+    (written,) = map(pydicom.dcmread, (tmp_path / "dicom").glob("*.dcm"))
+    entry = written.DeformableRegistrationSequence[0]
+    assert (written.FrameOfReferenceUID, entry.SourceFrameOfReferenceUID) == ("1.2.1", "1.2.2")
+    transform = registration_transform(entry.DeformableRegistrationGridSequence[0])
+    assert transform.TransformPoint(to_fixed(CENTRE_MM)) == pytest.approx(CENTRE_MM, abs=1e-3)
+    save(ct_slices(Volume(result.fixed.voxels[::-1], FIXED), FrameOfReferenceUID="1.2.3"), tmp_path / "other")
+    with pytest.raises(lungreg.InputError, match="shares no frame of reference"):
+        lungreg.export(folder, tmp_path / "again", planning_ct=tmp_path / "other")

@@ -252,3 +252,11 @@ def test_a_plain_registration_reports_its_failures(thorax, case, tmp_path):
     assert "in the order of the scans?" in text_of(written.path)
     with pytest.raises(InputError, match="need a map"):
         lungreg.report(result, tmp_path / "page.html", planning_ct=case.ct)
+
+
+def test_a_map_of_part_of_the_lungs_fails_and_leaves_the_rest_unranked(thorax, case):
+    right = case.result.exhale_lungs.voxels == 1
+    result = replace(case.result, fixed_lungs=Volume(right.view(np.uint8), case.result.exhale.grid))
+    plan = lungreg.functional_lung(result, planning_ct=thorax.exhale).plan
+    assert [check.name for check in plan.checks if check.status == "fail"] == ["Map covers the lungs"]
+    assert dice(plan.percentiles.voxels, right) > 0.99

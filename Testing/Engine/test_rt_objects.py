@@ -37,6 +37,7 @@ from Testing.Engine.planning_dicom import (
 TURN = Rotation.from_euler("xyz", (9, -14, 25), True).as_matrix()
 AXIAL = Grid((12, 40, 52), (1.5, 2, 3), (-40, -37, -15))
 OBLIQUE = Grid(AXIAL.shape, AXIAL.spacing_mm, AXIAL.origin_mm, TURN)
+TILTED = Grid(AXIAL.shape, AXIAL.spacing_mm, AXIAL.origin_mm, TURN @ [[1, 0, 0], [0, 1, 0.28], [0, 0, 0.96]])
 
 
 def ramp(points_mm):
@@ -133,8 +134,9 @@ def test_plastimatch_reads_written_structures_with_their_holes(tmp_path, options
     assert np.array_equal(found["Sponge"], mask.voxels)
 
 
-def test_written_structures_refer_to_the_slices_that_they_lie_on(tmp_path):
-    ct = dicom_scan(OBLIQUE, tmp_path / "ct")
+@pytest.mark.parametrize("grid", [OBLIQUE, TILTED], ids=["oblique", "tilted gantry"])
+def test_written_structures_refer_to_the_slices_that_they_lie_on(tmp_path, grid):
+    ct = dicom_scan(grid, tmp_path / "ct")
     masks = {"肺 =1+1": sponge(ct.grid), "Empty": Segment(np.zeros(ct.grid.shape, np.uint8), ct.grid)}
     write_structures(masks, ct, ct.dicom, tmp_path / "rs.dcm", "Test")
     positions = {

@@ -72,7 +72,7 @@ def _dose_in(dose: Volume, lungs: Volume, index: Array) -> Array:
         cause = "Calculate it on a grid that holds both lungs." if uncovered < 1 else "Is it from another CT?"
         raise InputError(f"The dose covers only {np.floor(1000 * (1 - uncovered)) / 10:g}% of the lungs. {cause}")
     places = -(-_LEAST_SAMPLES // len(index))
-    offsets = np.arange(places * len(index))[:, None] * _R3
+    offsets = np.arange(places * len(index), dtype=float)[:, None] * _R3
     offsets -= np.floor(offsets) + 0.5
     offsets_mm = (offsets @ grid.index_to_mm[:3, :3].T).reshape(len(index), places, 3)
     points_mm = (centres_mm[:, None] + offsets_mm).reshape(-1, 3)

@@ -48,8 +48,7 @@ class Regions:
     def _thirds(self, lungs: Volume, side: Array) -> Array:
         """0 in the top third of each lung's height, 2 in the bottom one."""
         steps_mm = lungs.grid.index_to_mm[2, 2::-1]
-        axes = np.unravel_index(self.index, lungs.grid.shape)
-        depth_mm = -sum(step * axis for step, axis in zip(steps_mm, axes, strict=True))
+        depth_mm = -steps_mm @ np.unravel_index(self.index, lungs.grid.shape)
         voxel_mm = np.abs(steps_mm).sum()
         thirds = np.zeros(len(side), np.intp)
         for lung in (side == 0, side == 1):

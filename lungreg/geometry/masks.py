@@ -26,7 +26,7 @@ def moved_mask(mask: Volume, grid: Grid, motion: Motion | None = None) -> Segmen
     if segment.voxels.any():
         part = segment.cropped(segment.bounding_box())
         if box := moved_box(part.grid, grid, motion):
-            moved = resample(part, grid.cropped(box), motion and motion.forward, order="nearest", outside=0)
+            moved = resample(part, grid.cropped(box), motion.forward if motion else None, order="nearest", outside=0)
             voxels = pasted(moved.voxels, box, grid)
     return replace(segment, voxels=voxels, grid=grid)
 

@@ -80,9 +80,14 @@ def frame_of(scan: Scan, study: str) -> str:
     return scan.dicom.get("FrameOfReferenceUID") or generate_uid(entropy_srcs=place)
 
 
+def set_attributes(dataset: Dataset, attributes: Mapping[str, Any]) -> None:
+    for keyword, value in attributes.items():
+        setattr(dataset, keyword, value)
+
+
 def item(**attributes: Any) -> Dataset:
     dataset = Dataset()
-    dataset.update(attributes)
+    set_attributes(dataset, attributes)
     return dataset
 
 

@@ -16,6 +16,7 @@ from lungreg.io.dicom_objects import (
     new_object,
     pixel_format,
     plane,
+    set_attributes,
     write_object,
 )
 
@@ -37,8 +38,9 @@ def write_pet_series(map: Volume, ct: Scan, folder: Path, description: str, expl
     highest = float(max(map.voxels.max(), -map.voxels.min())) or 1.0
     (slope,) = decimals(highest / np.iinfo(np.int16).max)
     dataset = new_object(PositronEmissionTomographyImageStorage, "PT", description, ct.dicom)
-    dataset.update(dict.fromkeys(_UNKNOWN) | pixel_format(grid, np.int16))
-    dataset.update(
+    set_attributes(dataset, dict.fromkeys(_UNKNOWN) | pixel_format(grid, np.int16))
+    set_attributes(
+        dataset,
         {
             "ImageType": ["DERIVED", "PRIMARY"],  # the only second value that a PET image may have
             "DerivationDescription": explanation,
@@ -58,11 +60,11 @@ def write_pet_series(map: Volume, ct: Scan, folder: Path, description: str, expl
             "WindowCenter": decimals(highest / 2),
             "WindowWidth": decimals(highest),
             "VOILUTFunction": "LINEAR_EXACT",  # which allows a width under 1
-        }
+        },
     )
     files = [folder / f"{k + 1:04}.dcm" for k in range(grid.shape[0])]
     for k, file in enumerate(files):
-        dataset.update(plane(grid, k))
+        set_attributes(dataset, plane(grid, k))
         dataset.ImagePositionPatient = decimals(ct.dicom_slices[k].position_mm)
         dataset.SOPInstanceUID = generate_uid(None)
         dataset.InstanceNumber = dataset.ImageIndex = k + 1

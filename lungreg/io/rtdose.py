@@ -22,6 +22,7 @@ from lungreg.io.dicom_objects import (
     opened,
     pixel_format,
     plane,
+    set_attributes,
     stacked,
     write_object,
 )
@@ -97,9 +98,10 @@ def write_dose(dose: Dose, scan: Scan, path: str | os.PathLike[str]) -> None:
     (scaling,) = decimals(float(max(voxels.max(), -voxels.min()) or 1) / np.iinfo(dtype).max)
     stored = np.rint(voxels / float(scaling)).astype(dtype)
     dataset = new_object(RTDoseStorage, "RTDOSE", "Deformed dose", identity_on(scan, dose.header))
-    dataset.update({keyword: dose.header[keyword].value for keyword in _KEPT if keyword in dose.header})
-    dataset.update(plane(grid) | pixel_format(grid, dtype))
-    dataset.update(
+    set_attributes(dataset, {keyword: dose.header[keyword].value for keyword in _KEPT if keyword in dose.header})
+    set_attributes(dataset, plane(grid) | pixel_format(grid, dtype))
+    set_attributes(
+        dataset,
         {
             "OperatorsName": "",
             "SliceThickness": "",
@@ -110,6 +112,6 @@ def write_dose(dose: Dose, scan: Scan, path: str | os.PathLike[str]) -> None:
             "FrameIncrementPointer": 0x3004000C,
             "GridFrameOffsetVector": decimals(np.arange(grid.shape[0]) * grid.spacing_mm[2]),
             "PixelData": stored.tobytes(),
-        }
+        },
     )
     write_object(dataset, path)

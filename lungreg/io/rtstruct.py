@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 from pydicom import config
-from pydicom.dataelem import DataElement
+from pydicom.dataelem import DataElement, RawDataElement
 from pydicom.dataset import Dataset
 from pydicom.uid import RTStructureSetStorage
 
@@ -24,11 +24,13 @@ from lungreg.io.dicom_objects import (
     item,
     new_object,
     opened,
+    set_attributes,
     write_object,
 )
 from lungreg.io.segmentations import Segmentation
 
 _CONTOUR_DATA = 0x30060050
+_UNDEFINED_LENGTH = 0xFFFFFFFF
 _TYPE = "RTROIInterpretedType"
 _STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"  # Detached Study Management, by which structure sets refer to a study
 
@@ -36,8 +38,10 @@ _STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"  # Detached Study Management, by which 
 def read_structures(path: str | os.PathLike[str], name: str) -> Segmentation:
     """The structures of an RTSTRUCT file, or of the one in a folder. Each is filled when it is asked for."""
     with opened(path, "RTSTRUCT", name) as (dataset, what):
+        if any(_is_cut(element) for element in dataset.elements()):
+            raise EOFError
         drawn = {int(roi.ReferencedROINumber): roi for roi in dataset.ROIContourSequence}
-        observed = {int(roi.ReferencedROINumber): roi for roi in dataset.RTROIObservationsSequence}
+        observed = {int(roi.ReferencedROINumber): roi for roi in dataset.get("RTROIObservationsSequence", [])}
         contours = {
             number: [(str(part.ContourGeometricType), _points(part)) for part in roi.get("ContourSequence", [])]
             for number, roi in drawn.items()
@@ -59,9 +63,14 @@ def read_structures(path: str | os.PathLike[str], name: str) -> Segmentation:
     return segmentation
 
 
+def _is_cut(element: DataElement | RawDataElement) -> bool:
+    """pydicom reads what there is of a sequence, so a truncated file would merely lack contours."""
+    return isinstance(element, RawDataElement) and len(element.value or b"") < element.length < _UNDEFINED_LENGTH
+
+
 def _points(contour: Dataset) -> Array:
     """Parsed from the bytes, as pydicom would take seconds to make an object of every number."""
-    text = contour.get_item(_CONTOUR_DATA).value
+    text = getattr(contour.get_item(_CONTOUR_DATA), "value", None)
     points = np.array(text.strip(b"\0 ").split(b"\\") if text else [], float).reshape(-1, 3)
     if len(points) < int(contour.get("NumberOfContourPoints") or 0) or not np.isfinite(points).all():
         raise ValueError("a contour lacks some of its points.")
@@ -108,7 +117,8 @@ def write_structures(
             observed.append(item(ObservationNumber=number, ReferencedROINumber=number, ROIInterpreter=""))
             observed[-1].RTROIInterpretedType = segment.tags.get(_TYPE, "AVOIDANCE")
         dataset.ReferencedFrameOfReferenceSequence = [_referenced_frame(dataset, scan)]
-    dataset.update(
+    set_attributes(
+        dataset,
         {
             "OperatorsName": "",
             "StructureSetLabel": label,
@@ -119,7 +129,7 @@ def write_structures(
             "ROIContourSequence": drawn,
             "RTROIObservationsSequence": observed,
             "ApprovalStatus": "UNAPPROVED",
-        }
+        },
     )
     write_object(dataset, path, segments)
 

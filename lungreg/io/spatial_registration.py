@@ -25,6 +25,7 @@ from lungreg.io.dicom_objects import (
     item,
     new_object,
     plane,
+    set_attributes,
     stacked,
     write_object,
 )
@@ -39,11 +40,12 @@ def write_registration(
     dataset = new_object(DeformableSpatialRegistrationStorage, "REG", description, identity)
     with config.disable_value_validation():  # of the scans' own UIDs
         deformed, unmoved = _registration(moving, study), _registration(fixed, study)
-        dataset.update(_instance_references((fixed, moving), study))
+        set_attributes(dataset, _instance_references((fixed, moving), study))
     deformed.DeformableRegistrationGridSequence = [_vector_grid(forward)]
     deformed.PreDeformationMatrixRegistrationSequence = [_identity_matrix()]
     deformed.PostDeformationMatrixRegistrationSequence = [_identity_matrix()]
-    dataset.update(
+    set_attributes(
+        dataset,
         {
             "DeviceSerialNumber": "0",
             "BodyPartExamined": "CHEST",
@@ -53,7 +55,7 @@ def write_registration(
             "ContentDescription": f"{description}. {RESEARCH_ONLY}",
             "ContentCreatorName": "",
             "DeformableRegistrationSequence": [deformed, unmoved],  # the second names the images of the fixed scan
-        }
+        },
     )
     write_object(dataset, path)
 

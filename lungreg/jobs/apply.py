@@ -75,7 +75,9 @@ def apply(
     source, target, motion = _direction(result, to)
     with using_threads(threads):
         found = _read(item, kind, frame, source)
-        _check_place(found, source, target, describe(_NAME, item if isinstance(item, str | os.PathLike) else None))
+        _check_place(
+            found, source, target, describe(_NAME, Path(item) if isinstance(item, str | os.PathLike) else None)
+        )
         if (
             kind is None
             and isinstance(result, Ventilation)
@@ -161,7 +163,7 @@ def _check_place(found: Volume | Segmentation | Points, source: Scan, target: Sc
     if isinstance(found, Dose):
         check_frame(found.frame_of_reference, source, what)
     if isinstance(found, Points):
-        overlaps = source.grid.contains(found.positions_mm).any()
+        overlaps = bool(source.grid.contains(found.positions_mm).any())
     elif found.grid.matches(target.grid) and not found.grid.matches(source.grid):
         raise InputError(f"{what} lies on the grid of {target.name} already. Name the other scan with --to.")
     else:
@@ -184,7 +186,7 @@ def _is_labels(voxels: Array) -> bool:
     if values[0] < AIR_HU / 2 or len(values) > _MOST_LABELS:
         return False
     inside = (rows[:, 1:] != 0) & (rows[:, :-1] != 0)
-    return len(values) <= 32 or np.mean(rows[:, 1:][inside] == rows[:, :-1][inside]) > 0.7
+    return len(values) <= 32 or bool(np.mean(rows[:, 1:][inside] == rows[:, :-1][inside]) > 0.7)
 
 
 def _write(moved: Any, found: Volume | Segmentation | Points, motion: Motion, target: Scan, path: Path) -> None:

@@ -24,8 +24,9 @@ from lungreg.io.output import adding_to_result
 from lungreg.io.scans import Source
 from lungreg.io.segmentations import SegmentSource, open_segments, write_segments
 from lungreg.io.tables import write_table
-from lungreg.jobs.given_result import ResultSource, as_ventilation
+from lungreg.jobs.given_result import ResultSource, as_ventilation, check_frame
 from lungreg.jobs.planning_ct import Plan, plan_on
+from lungreg.jobs.result import Registration
 from lungreg.jobs.ventilation import Ventilation
 from lungreg.kernels.threads import parallel_map, using_threads
 from lungreg.progress import Progress, ProgressCallback
@@ -158,15 +159,19 @@ def functional_lung(
     return FunctionalLung(ventilation, settings, on_exhale, plan)
 
 
-def load_lobes(source: SegmentSource, result: Ventilation) -> dict[str, Segment]:
-    """Lobes on the exhale scan. If they fit the inhale lungs clearly better, they were drawn there, and are moved."""
+def load_lobes(source: SegmentSource, result: Registration) -> dict[str, Segment]:
+    """Lobes on the fixed (exhale) scan. If they fit the other scan's lungs clearly better, they are moved from it."""
     segmentation = open_segments(source, "the lobe map")
-    lobes = {name: read(result.exhale.grid) for name, read in segmentation.readers.items()}
-    on_exhale, on_inhale = (_fit(lobes, lungs) for lungs in (result.exhale_lungs, result.inhale_lungs))
-    if max(on_exhale, on_inhale) == 0:
+    frames = set(segmentation.frames.values())
+    drawn_on = result.moving if frames == {result.moving.dicom.get("FrameOfReferenceUID")} else result.fixed
+    for frame in frames:
+        check_frame(frame, drawn_on, segmentation.what)
+    lobes = {name: read(drawn_on.grid) for name, read in segmentation.readers.items()}
+    on_fixed, on_moving = (_fit(lobes, lungs) for lungs in (result.fixed_lungs, result.moving_lungs))
+    if max(on_fixed, on_moving) == 0:
         raise InputError(f"{segmentation.what} lies outside the lungs. Does it belong to another scan?")
-    motion = result.motion if on_inhale > on_exhale + _CLEARLY_BETTER else None
-    return {name: moved_mask(lobe, result.exhale.grid, motion) for name, lobe in lobes.items()}
+    motion = result.motion if on_moving > on_fixed + _CLEARLY_BETTER else None
+    return {name: moved_mask(lobe, result.fixed.grid, motion) for name, lobe in lobes.items()}
 
 
 def _fit(lobes: dict[str, Volume], lungs: Volume) -> float:
@@ -174,4 +179,4 @@ def _fit(lobes: dict[str, Volume], lungs: Volume) -> float:
     grid = lungs.grid.cropped(tuple(slice(None, None, max(int(3 / mm), 1)) for mm in lungs.grid.spacing_mm[::-1]))
     inside = resample(lungs, grid, order="nearest").voxels != 0
     drawn = union((resample(lobe, grid, order="nearest", outside=0) for lobe in lobes.values()), grid)
-    return 2 * np.count_nonzero(drawn & inside) / max(np.count_nonzero(drawn) + np.count_nonzero(inside), 1)
+    return 2 * int((drawn & inside).sum()) / max(int(drawn.sum() + inside.sum()), 1)

@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -110,7 +111,7 @@ def plan_on(
     measured = Volume(healthy & reached.voxels.view(bool), ct.grid)
     if not measured.voxels.any():
         raise InputError("No lung with ventilation is left on the planning CT. Check the lung and tumour contours.")
-    checks.append(_reach(np.count_nonzero(measured.voxels) / np.count_nonzero(healthy)))
+    checks.append(_reach(float(np.count_nonzero(measured.voxels) / np.count_nonzero(healthy))))
     if drawn and not lungs:
         checks.append(_contours(drawn, found))
     description = f"Lungs: {' + '.join(lung_names) or 'found on the planning CT'}"
@@ -137,7 +138,7 @@ def _usable_dose(source: Source, ct: Scan, segmentation: Segmentation | None) ->
     from lungreg.io.rtdose import load_dose
 
     dose = load_dose(source)
-    what = describe("the dose", source if isinstance(source, str | os.PathLike) else None)
+    what = describe("the dose", Path(source) if isinstance(source, str | os.PathLike) else None)
     if dose.units != "GY":
         raise InputError(f"{what} is a relative dose (DoseUnits is {dose.units}). Export it in Gy.")
     if dose.header is not None and dose.header.get("DoseType") == "ERROR":

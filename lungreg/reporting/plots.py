@@ -13,7 +13,8 @@ from lungreg.geometry.grid import Array
 from lungreg.jobs.planning_ct import Plan
 
 
-def landmark_plot(before_mm: Array, after_mm: Array, limit_mm: float) -> str:
+def landmark_plot(both_mm: Array, limit_mm: float) -> str:
+    before_mm, after_mm = both_mm
     axes = _axes("Landmark distance (mm)", "Landmarks within it (%)")
     for label, distances_mm, colour in (("Before", before_mm, "#888888"), ("After", after_mm, "#1f5fa8")):
         shares = np.linspace(0, 100, len(distances_mm) + 1)

@@ -49,8 +49,9 @@ def motion(result: Registration, views: Views) -> list[Picture]:
     jacobian, uncertainty = result.extra_map("jacobian"), result.extra_map("uncertainty")
     factors, doubts_mm = sample(jacobian, points_mm), sample(uncertainty, points_mm)
     reach = min(round_up(max(np.percentile(np.abs(factors - 1), 98), 0.05)), 2)
-    grown = f"The factor by which volume changes: in the lungs {factors.mean():.2f} on average, from {factors.min():.2f} to {factors.max():.2f}."
-    unsure = f"Where the images fix the motion least. The lungs' median is {np.median(doubts_mm):.1f} mm; it ranks places, and bounds no error."
+    grown = f"The factor by which volume changes. In the lungs {factors.mean():.2f} on average, "
+    grown += f"from {factors.min():.2f} to {factors.max():.2f}."
+    unsure = f"How loosely the images fix the motion: a ranking, and no bound. Median {np.median(doubts_mm):.1f} mm."
     return [
         views.field(
             "Displacement", moved, forward, offset_mm, Scale("viridis", 0, round_up(max(lengths_mm.max(), 1)), "mm")
@@ -105,7 +106,7 @@ def landmarks(result: Registration, distances_mm: Array) -> list[Any]:
         Column("p95_mm", "95th percentile", "mm", 2): np.percentile(distances_mm, 95, axis=1),
         Column("largest_mm", "Largest", "mm", 2): distances_mm.max(axis=1),
     }
-    plot = {"title": "Cumulative landmark error", "source": landmark_plot(*distances_mm, largest_voxel_mm(result))}
+    plot = {"title": "Cumulative landmark error", "source": landmark_plot(distances_mm, largest_voxel_mm(result))}
     return [plot, Table.of(f"Distance between {distances_mm.shape[1]} pairs of landmarks", columns)]
 
 
@@ -116,12 +117,11 @@ def settings(result: Registration, functional: FunctionalLung | None) -> list[tu
         (f"{role.title()} scan", _scan(scan))
         for role, scan in zip(result.roles, (result.fixed, result.moving), strict=True)
     ]
-    rows += [
-        ("Method", result.settings.method),
-        ("Preset", preset if preset in PRESETS else "from a file"),
-        ("Seed", str(result.seed)),
-    ]
-    rows += _declared(result.settings)
+    if functional and functional.result.figures["transform"]:
+        rows.append(("Method", "a transform given by the user"))
+    else:
+        rows += [("Method", result.settings.method), ("Preset", preset if preset in PRESETS else "from a file")]
+        rows += [("Seed", str(result.seed)), *_declared(result.settings)]
     if functional:
         rows += [("Map", functional.result.kind.label), *_declared(functional.result.map_settings)]
     return rows + [(f"Version of {name}", version) for name, version in result.versions.items()]
