@@ -11,8 +11,7 @@ from pathlib import Path
 from lungreg.kernels.threads import available_cores
 
 ROOT = Path(__file__).parents[2]
-LUNGREG = (sys.executable, "-c", "from lungreg.cli import main; main()")
-"""The `lungreg` command of this interpreter, as its installed script starts it."""
+LUNGREG = (sys.executable, "-m", "lungreg")
 
 # A child's peak memory starts at that of the process which started it, so a bare interpreter does the starting.
 _LAUNCHER = """
@@ -52,6 +51,11 @@ def measure(command, folder: Path, *, accepted=(0,)) -> Usage:
     if status not in accepted:
         raise ProcessError(f"exit status {status}: {' '.join(done.stderr.split())[-400:]}")
     return Usage(seconds, maxrss / _MAXRSS_PER_MB, status, done.stderr)
+
+
+def compile_kernels() -> None:
+    """Fill the cache, so that no timed run compiles."""
+    measure([sys.executable, "-c", "from lungreg.jobs.warm_up import warm_up; warm_up()"], ROOT)
 
 
 def machine() -> str:

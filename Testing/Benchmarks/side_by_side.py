@@ -17,7 +17,7 @@ import numpy as np
 from lungreg.errors import LungRegError
 from Testing.Benchmarks.pairs import DIRLAB, load_pair, mover
 from Testing.Benchmarks.peers import CONTENDERS
-from Testing.Benchmarks.processes import ProcessError, machine, markdown_table, measure
+from Testing.Benchmarks.processes import ProcessError, compile_kernels, machine, markdown_table
 
 # By score: its heading, its format, and how the pairs' values make one.
 COLUMNS = {
@@ -137,7 +137,7 @@ def main(arguments=None):
         parser.error(str(error))
     options.output.mkdir(parents=True, exist_ok=True)
     if any(contender.program == "lungreg" for contender in contenders):
-        measure([sys.executable, "-c", "from lungreg.jobs.warm_up import warm_up; warm_up()"], options.output)
+        compile_kernels()
     runs = []
     while pairs:
         pair = pairs.pop(0)
