@@ -175,6 +175,7 @@ def test_a_flipped_bit_in_a_compressed_nifti_is_found(ct, tmp_path):
         ("a.nrrd", b"", "is empty"),
         ("a.nrrd", b"some words", "not a NRRD"),
         ("a.nii", b"some words" * 99, "not a NIfTI"),
+        ("a.mha", b"NDims = 93\nDimSize = 9 9 9\nElementType = MET_SHORT\nElementDataFile = LOCAL\n", "damaged"),
         ("case1_T00_s.img", bytes(999), "raw or Analyze"),
         ("a.nrrd", nrrd_header((200, 200, 1)), "is a 2D image"),
         ("a.nrrd", nrrd_header((200, 200, 3)), "has only 3 slices"),

@@ -5,6 +5,7 @@ import functools
 import html
 import os
 import re
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -324,6 +325,18 @@ def test_landmarks_in_every_form_land_in_the_same_place(clean, tmp_path, capfd):
     write_points(result.exhale.landmarks_mm[1:], tmp_path / "b.csv")
     assert run(["report", result.folder, "--points", tmp_path / "a.csv", tmp_path / "b.csv"]) == 2
     assert f"has {len(points)} points, but" in capfd.readouterr().err
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")
+def test_paths_that_are_not_utf8(pair, clean, tmp_path):
+    folder = tmp_path / os.fsdecode("Müller".encode("latin-1"))
+    inhale, exhale = pair[0].saved(folder / f"{folder.name}.nrrd"), pair[1].saved(folder / "exhale.mhd")
+    assert Run.of("ventilation", inhale, exhale, folder, "--quiet").status == 0
+    assert run(["report", folder / "ventilation", "--quiet"]) == 0
+    maps = [
+        read_volume(home / "ventilation.nrrd").voxels for home in (folder / "ventilation", clean("ventilation").folder)
+    ]
+    np.testing.assert_array_equal(*maps)
 
 
 def test_names_stay_text_in_the_report_and_in_tables(pair, tmp_path):

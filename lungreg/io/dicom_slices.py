@@ -14,6 +14,7 @@ from lungreg.errors import InputError
 from lungreg.geometry.grid import Array
 from lungreg.geometry.scan import AIR_HU
 from lungreg.io.dicom_files import parsing, read_dataset
+from lungreg.io.files import itk_name
 from lungreg.io.hounsfield import METAL_HU
 
 if TYPE_CHECKING:
@@ -173,7 +174,8 @@ def _decompressed(slices: list[Slice], compression: str, what: str) -> list[Arra
     if len({one.rescale for one in slices}) > 1 or first.tags.get("PhotometricInterpretation") == "MONOCHROME1":
         raise InputError(f"{what} is compressed, and inverted or rescaled frame by frame. Export it uncompressed.")
     try:
-        image = sitk.ReadImage(str(first.file), imageIO="GDCMImageIO")
+        with itk_name(first.file) as name:
+            image = sitk.ReadImage(name, imageIO="GDCMImageIO")
     except RuntimeError as error:
         raise InputError(
             f"{what} has a file that is damaged or cannot be decoded ({compression}): {first.file}."

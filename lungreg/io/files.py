@@ -4,9 +4,14 @@ from __future__ import annotations
 
 import os
 import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from lungreg.errors import InputError
+
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")  # how Python holds such bytes
 
 
 def describe(name: str, path: Path | None = None) -> str:
@@ -28,6 +33,21 @@ def existing_file(path: str | os.PathLike[str], name: str) -> Path:
     except OSError as error:
         cause = "is a folder, not a file" if file.is_dir() else f"cannot be read: {error.strerror}"
     raise InputError(f"{describe(name, file)} {cause}.")
+
+
+@contextmanager
+def itk_name(file: Path) -> Iterator[str]:
+    """A name for `file` that SimpleITK takes. One that is not UTF-8, as on old shares, would abort the process."""
+    if not _NOT_UTF8.search(str(file)):
+        yield str(file)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        if _NOT_UTF8.search(file.name):
+            (link := Path(folder, _NOT_UTF8.sub("_", file.name))).symlink_to(file.absolute())
+            yield str(link)
+        else:  # a header's voxels lie beside it
+            Path(folder, "folder").symlink_to(file.parent.absolute())
+            yield str(Path(folder, "folder", file.name))
 
 
 def natural_key(name: object) -> list[str | int]:

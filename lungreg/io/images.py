@@ -18,7 +18,7 @@ import SimpleITK as sitk
 from lungreg.errors import InputError, OutputError
 from lungreg.geometry.grid import Array, Grid
 from lungreg.geometry.volume import Volume
-from lungreg.io.files import describe, existing_file
+from lungreg.io.files import describe, existing_file, itk_name
 from lungreg.io.limits import check_frames, check_grid
 from lungreg.io.nifti import Nifti, is_nifti
 from lungreg.io.output import output_file
@@ -87,29 +87,44 @@ def _itk_header(file: Path, what: str) -> ImageHeader:
             f"{what} is raw or Analyze data, which does not say how the patient lies. Give a .mhd or .nhdr header "
             "for it, or save it as NRRD."
         )
+    meta_fields = _metaimage_fields(file, what) if file.suffix.lower() in (".mha", ".mhd") else None
     reader = sitk.ImageFileReader()
-    reader.SetFileName(str(file))
-    with _HEADERS, reading(what):
+    with _HEADERS, reading(what), itk_name(file) as name:
+        reader.SetFileName(name)
         reader.ReadImageInformation()
     grid = grid_of(reader, what)
     frames, components = math.prod(reader.GetSize()[3:]), reader.GetNumberOfComponents()
     value_bytes = sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
 
     def read() -> Array:
-        if file.suffix.lower() in (".mha", ".mhd"):
-            _check_metaimage(file, math.prod(reader.GetSize()) * components * value_bytes, what)
-        return _adopted(reader.Execute()).reshape(frames, *grid.shape, components)
+        if meta_fields:
+            _check_metaimage_data(file, meta_fields, math.prod(reader.GetSize()) * components * value_bytes, what)
+        with itk_name(file) as name:
+            reader.SetFileName(name)
+            return _adopted(reader.Execute()).reshape(frames, *grid.shape, components)
 
     notes = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
     return ImageHeader(file, what, grid, frames, components, value_bytes == 1, notes, read)
 
 
-def _check_metaimage(file: Path, needed_bytes: int, what: str) -> None:
-    """MetaIO reports missing voxels on the terminal, and then gives ITK an unrelated cause."""
+def _metaimage_fields(file: Path, what: str) -> dict[bytes, bytes]:
+    """MetaIO prints its complaints about a damaged header on the terminal, and a wrong NDims can crash it."""
     with file.open("rb") as stream:
-        text = stream.read(1 << 16)
-    fields = {key: value.strip() for key, value in reversed(re.findall(rb"(?m)^(\w+) ?= ?(.*)$", text))}
-    name = os.fsdecode(fields.get(b"ElementDataFile", b"LIST"))
+        text = stream.read(1 << 18)
+    fields = {key: value.strip() for key, value in reversed(re.findall(rb"(?m)^\s*(\w+)[ \t]*[=:](.*)$", text))}
+    axes = len(fields.get(b"DimSize", b"").split())
+    if (
+        not 1 < axes < 6
+        or fields.get(b"NDims") != b"%d" % axes
+        or not {b"ElementType", b"ElementDataFile"} <= set(fields)
+    ):
+        raise InputError(f"{what} is truncated or damaged, or is not a MetaImage.")
+    return fields
+
+
+def _check_metaimage_data(file: Path, fields: dict[bytes, bytes], needed_bytes: int, what: str) -> None:
+    """MetaIO gives ITK an unrelated cause for missing voxels."""
+    name = os.fsdecode(fields[b"ElementDataFile"])
     if name.startswith("LIST") or "%" in name or fields.get(b"BinaryData") == b"False":
         return
     data = file if name.upper() == "LOCAL" else file.parent / name
@@ -149,9 +164,9 @@ def write_image(image: sitk.Image, path: str | os.PathLike[str]) -> None:
     axes = np.reshape(image.GetDirection(), (image.GetDimension(), -1))
     if is_nifti(Path(path)) and np.abs(axes.T @ axes - np.eye(len(axes))).max() > 1e-3:
         raise OutputError(f"Cannot write {path}: ITK would drop the shear of its tilted slices. Use .nrrd or .mha.")
-    with output_file(path) as file:
+    with output_file(path) as file, itk_name(file) as name:
         try:
-            sitk.WriteImage(image, str(file), image.GetSizeOfPixelComponent() == 1, 1)
+            sitk.WriteImage(image, name, image.GetSizeOfPixelComponent() == 1, 1)
         except RuntimeError as error:
             raise OSError(f"the disk is full or the folder is not writable ({itk_cause(error)})") from error
 

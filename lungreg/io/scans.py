@@ -54,7 +54,7 @@ def require_true_hu(*scans: Scan) -> None:
         if scan.hu_doubt:
             fault = "is not in true HU" if scan.is_hu else "is not a CT in HU"
             raise InputError(
-                f"{describe(scan.name, scan.path)} {fault}: {scan.hu_doubt}. Ventilation needs HU; motion alone does not."
+                f"{describe(scan.name, scan.path)} {fault}: {scan.hu_doubt}. Ventilation needs true densities."
             )
 
 

@@ -12,7 +12,7 @@ import SimpleITK as sitk
 from lungreg.errors import InputError
 from lungreg.geometry.field import Field
 from lungreg.geometry.grid import Grid
-from lungreg.io.files import describe, existing_file
+from lungreg.io.files import describe, existing_file, itk_name
 from lungreg.io.images import (
     grid_of,
     is_image_file,
@@ -34,12 +34,12 @@ def write_field(field: Field, path: str | os.PathLike[str]) -> None:
         write_image(_vector_image(field, np.float32), path)
         return
     transform = sitk.DisplacementFieldTransform(_vector_image(field, np.float64))
-    with output_file(path) as file, _HDF5:
+    with output_file(path) as file, itk_name(file) as name, _HDF5:
         # HDF5 does not survive a failed write: it crashes the process. Only a trial finds a quota, too.
         file.write_bytes(bytes(2 * field.vectors_mm.nbytes + 2**18))
         file.unlink()
         try:
-            sitk.WriteTransform(transform, str(file))
+            sitk.WriteTransform(transform, name)
         except RuntimeError as error:
             raise OSError(itk_cause(error)) from error
 
@@ -87,8 +87,8 @@ def _read(path: str | os.PathLike[str]) -> Field | sitk.Transform:
             raise InputError(f"{what} is an image with {header.components} values in each voxel; a field has 3.")
         return _finite(Field(read_voxels(header)[0], header.grid), what)
     try:
-        with _HDF5:
-            transform = sitk.ReadTransform(str(file)).Downcast()
+        with itk_name(file) as name, _HDF5:
+            transform = sitk.ReadTransform(name).Downcast()
     except RuntimeError as error:
         if "Inverse" in str(error):
             raise InputError(f"{what} is stored as an inverse. In Slicer, convert it to a grid transform.") from error
