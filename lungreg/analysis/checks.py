@@ -27,8 +27,8 @@ LOWEST_DICE = 0.85
 CONTOUR_UNCERTAINTY_MM = 3.0
 ROUND_TRIP_MM = 2.0
 MOST_MISMATCH = 0.55
-LEAST_LIKENESS = 0.2
-SMALLEST_SEAM_MM = 4.0
+LEAST_LIKENESS = 0.25
+SMALLEST_SEAM_MM = 3.5
 LEAST_COVERAGE = 0.4
 SHALLOWEST_BREATH = 0.03
 _FEWEST_WINDOWS = 50
@@ -162,7 +162,7 @@ def _sorting(scans: tuple[Scan, Scan], lungs: tuple[Lungs, Lungs]) -> Check:
     checks = []
     for scan, part in zip(scans, lungs, strict=True):
         if seam := worst_seam(part.hu, part.inside):
-            limit_mm = max(SMALLEST_SEAM_MM, 1.5 * seam.spacing_mm)
+            limit_mm = max(SMALLEST_SEAM_MM, 1.25 * seam.spacing_mm)
             finding = f"The largest jump between slices is {seam.jump_mm:.1f} mm, in {scan.name} at S = {seam.level_mm:.0f} mm."
             failure = "A slab comes from another depth of breath, and the motion near it is false."
             checks.append(_at_most(SORTING, seam.jump_mm, limit_mm, finding, failure))

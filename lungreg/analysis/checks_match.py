@@ -22,7 +22,7 @@ _BRIGHTEST_HU = -200  # so that a contrast agent, metal or a tumour's core does 
 _FAINTEST_HU = 25  # a window that varies less holds noise and no vessels
 _BEST_PERCENT = 10
 _ABOVE_NOISE = 4  # in variance; a window with less may not correlate even if it is well registered
-POOR_CORRELATION = 0.5
+_POOR_CORRELATION = {3.0: 0.5, 5.0: 0.4}  # by pixel size in mm: coarse pixels alias the vessels
 CLOSE_CORRELATION = 0.7
 
 
@@ -75,6 +75,7 @@ class Overlap:
     """Both scans on the fixed scan's coarse grid."""
 
     fixed: Lungs
+    moving_grid: Grid
     moving_hu: Array
     moving_share: Array
     covered: Array
@@ -85,7 +86,7 @@ class Overlap:
         grid = fixed.hu.grid
         hu = resample(moving.hu, grid, forward, outside=AIR_HU).voxels
         covered = (np.abs(hu - AIR_HU) > 0.01) & (np.abs(fixed.hu.voxels - AIR_HU) > 0.01)
-        return cls(fixed, hu, resample(moving.share, grid, forward).voxels, covered)
+        return cls(fixed, moving.hu.grid, hu, resample(moving.share, grid, forward).voxels, covered)
 
     def dice(self) -> float:
         first, second = self.fixed.inside & self.covered, (self.moving_share > 0.5) & self.covered
@@ -117,7 +118,10 @@ class Overlap:
         if judged.any():  # what is left of the difference in the best windows is noise
             noise = np.percentile((var_a + var_b - 2 * covariance)[judged], _BEST_PERCENT) / 2
             judged &= np.maximum(var_a, var_b) > max(_ABOVE_NOISE * noise, _FAINTEST_HU**2)
-        return Windows(Volume(covariance / np.sqrt(np.maximum(var_a * var_b, 1)), blocks), judged)
+        correlation = covariance / np.sqrt(np.maximum(var_a * var_b, 1))
+        pixel_mm = max(np.median(scan.spacing_mm) for scan in (grid, self.moving_grid))
+        poor = correlation < np.interp(pixel_mm, list(_POOR_CORRELATION), list(_POOR_CORRELATION.values()))
+        return Windows(Volume(correlation, blocks), judged, judged & poor)
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,14 +129,14 @@ class Windows:
     correlation: Volume
     judged: Array
     """The windows that are at least half lung, and show something in it."""
+    poor: Array
 
     def share_above(self, correlation: float) -> float:
         return float((self.correlation.voxels[self.judged] >= correlation).mean())
 
     def worst_region(self) -> tuple[float, Array]:
         """The largest share of poorly matched windows in a region the size of a small lobe, and that region's centre."""
-        poor = self.judged & (self.correlation.voxels < POOR_CORRELATION)
-        poor_count, count = _summed(np.stack([poor, self.judged]).astype(np.float32), _REGION_BLOCKS)
+        poor_count, count = _summed(np.stack([self.poor, self.judged]).astype(np.float32), _REGION_BLOCKS)
         shares = poor_count / np.maximum(count, count.max() / 2)
         first = np.array(np.unravel_index(shares.argmax(), shares.shape))[::-1]
         return float(shares.max()), self.correlation.grid.to_mm(first + (_REGION_BLOCKS - 1) / 2)

@@ -6,8 +6,6 @@ import threading
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from lungreg.analysis.checks import MATCH, SORTING, all_passed
 from lungreg.analysis.trajectory import Track, mean_motion, mid_position_ct, weighted_sum
 from lungreg.errors import InputError
@@ -25,6 +23,7 @@ from lungreg.progress import Progress, ProgressCallback
 from lungreg.settings import load_settings
 from lungreg.settings.registration import RegistrationSettings
 
+_FOLLOWING_STEPS = 3
 _WORSE_MATCH = 0.15  # than between the extremes: more of a region is mismatched, so the start has misled the finish
 
 
@@ -93,6 +92,7 @@ def _register_all(
     """
     count, volumes_ml = len(cycle.labels), cycle.volumes_ml
     done: dict[int, Registration] = {}
+    can_follow = bool(settings.lung_finish_mm and settings.body_finish_mm)  # only the finish takes a start
     reporting = threading.Lock()
 
     def register(n: int, start: Motion | None = None) -> Registration:
@@ -105,8 +105,8 @@ def _register_all(
         while (n := (before + step) % count) != far:
             share = (volumes_ml[n] - volumes_ml[before]) / (volumes_ml[far] - volumes_ml[fixed] or 1)
             terms = [(share, done[far].motion)] + ([(1.0, done[before].motion)] if before != fixed else [])
-            result = register(n, _sum(terms))
-            if _mismatch(result) > _mismatch(done[far]) + _WORSE_MATCH:
+            result = register(n, _sum(terms) if can_follow else None)
+            if can_follow and _mismatch(result) > _mismatch(done[far]) + _WORSE_MATCH:
                 result = min(register(n), result, key=_mismatch)
             with reporting:
                 done[n], before = result, n
@@ -119,7 +119,13 @@ def _register_all(
 
 
 def _following(settings: RegistrationSettings) -> RegistrationSettings:
-    return settings
+    """A start that is right to a millimetre or two needs less of the finish."""
+    return replace(
+        settings,
+        lung_finish_mm=settings.lung_finish_mm[:2],
+        body_finish_mm=settings.body_finish_mm[:1],
+        finish_steps=min(settings.finish_steps, _FOLLOWING_STEPS),
+    )
 
 
 def _sum(terms: list[tuple[float, Motion]]) -> Motion:

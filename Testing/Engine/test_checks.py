@@ -1,0 +1,144 @@
+"""Each check passes on the phantom's true motion, and fails on the fault that it is there for."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import lungreg
+from lungreg.analysis import checks as names
+from lungreg.analysis.checks import Check, check_breath, check_registration, worst_of
+from lungreg.geometry.field import Field, Motion
+from lungreg.geometry.field_algebra import invert
+from lungreg.geometry.grid import Grid
+from lungreg.geometry.volume import Volume
+from lungreg.io.scans import load_scan
+from lungreg.phantom import breathing_thorax
+from lungreg.phantom.breathing import Breath
+from Testing.Benchmarks.spoiling import point_in_lung, spoiled, with_slab
+
+
+@pytest.fixture(scope="module")
+def sound(thorax):
+    """The cavity's motion, continued smoothly through the chest wall so that nothing folds."""
+    grid = thorax.grid.respaced(6)
+    points = grid.points_mm().reshape(-1, 3)
+    inner = np.clip(points, (-125, -85, -999), (125, 85, 999))
+    vectors = Breath.at(thorax.anatomy, thorax.breath_mm, 0.5).to_exhale(inner.T).T - inner
+    forward = Field(vectors.reshape(*grid.shape, 3), grid)
+    return SimpleNamespace(
+        fixed=load_scan(thorax.inhale, "the fixed scan"),
+        moving=load_scan(thorax.exhale, "the moving scan"),
+        motion=Motion(forward, invert(forward, grid)),
+        fixed_lungs=thorax.inhale_lungs,
+        moving_lungs=thorax.exhale_lungs,
+    )
+
+
+def checked(sound, **changes):
+    return {check.name: check for check in check_registration(**vars(sound) | changes)}
+
+
+def failed(sound, **changes):
+    return {name: check.message for name, check in checked(sound, **changes).items() if check.status == "fail"}
+
+
+def test_the_true_motion_passes_every_check(sound):
+    checks = checked(sound)
+    assert {check.status for check in checks.values()} == {"pass"}
+    assert tuple(checks)[:4] == names.TG132
+
+
+def test_an_unregistered_pair_fails(sound):
+    still = sound.motion.forward.scaled(0)
+    assert names.MATCH in failed(sound, motion=Motion(still, still))
+
+
+@pytest.mark.parametrize(("height", "error_mm", "place"), [(0.3, (0, 0, 10), "lower"), (0.75, (0, 10, 0), "upper")])
+def test_only_the_image_match_finds_a_spoiled_lobe_and_says_where(sound, height, error_mm, place):
+    faults = failed(sound, motion=spoiled(sound.motion, point_in_lung(sound.fixed_lungs, height), error_mm))
+    assert list(faults) == [names.MATCH]
+    assert f"{place} left" in faults[names.MATCH]
+
+
+def test_a_fold_and_a_wrong_inverse_fail(sound):
+    vectors = sound.motion.forward.vectors_mm.copy()
+    vectors[2, 2, 2, 0] += 20
+    folded = Motion(Field(vectors, sound.motion.forward.grid), sound.motion.backward)
+    assert list(failed(sound, motion=folded)) == [names.FOLDS]
+    assert list(failed(sound, motion=Motion(sound.motion.forward, sound.motion.backward.scaled(0.6)))) == [
+        names.INVERSE
+    ]
+
+
+def test_lungs_that_do_not_meet_fail_by_their_outlines(sound):
+    aside = Volume(sound.moving_lungs.voxels, sound.moving_lungs.grid.shifted((15, 0, 0)))
+    assert {names.DICE, names.SURFACE} <= set(failed(sound, moving_lungs=aside))
+
+
+def test_two_patients_fail_after_registration(thorax):
+    result = lungreg.register(thorax.inhale, breathing_thorax(4, seed=5).exhale, preset="fast")
+    assert "two patients" in next(c.message for c in result.checks if c.name == names.PATIENT and c.status == "fail")
+
+
+@pytest.mark.parametrize(
+    ("other", "status"),
+    [
+        ({"PatientID": "8", "PatientName": "Roe^Al", "PatientBirthDate": "19500101"}, "fail"),
+        ({"PatientID": "8", "PatientName": "DOE^JO^^", "PatientBirthDate": "19500101"}, "pass"),
+        ({"PatientID": "7", "PatientName": "Doe-Roe^Jo"}, "pass"),
+        ({"PatientID": "", "PatientName": ""}, "pass"),
+    ],
+)
+def test_dicom_identities_are_compared_but_not_shown(sound, other, status):
+    own = {"PatientID": "7", "PatientName": "Doe^Jo", "PatientBirthDate": "19500101"}
+    check = checked(sound, fixed=replace(sound.fixed, dicom=own), moving=replace(sound.moving, dicom=other))[
+        names.PATIENT
+    ]
+    assert check.status == status
+    assert "oe^" not in check.message
+
+
+@pytest.mark.parametrize("slices_first", [True, False])
+def test_a_displaced_slab_is_found_in_its_scan_and_at_its_level(sound, slices_first):
+    centre_mm = point_in_lung(sound.moving_lungs, 0.4)
+    scan = replace(sound.moving, voxels=with_slab(sound.moving, centre_mm, 12).voxels)
+    if not slices_first:
+        grid = Grid.from_matrix(scan.grid.shape[::-1], scan.grid.index_to_mm[:, [2, 1, 0, 3]])
+        scan = replace(scan, voxels=np.ascontiguousarray(scan.voxels.T), grid=grid)
+    message = failed(sound, moving=scan)[names.SORTING]
+    assert "the moving scan" in message
+    assert abs(int(message.split("S = ")[1].split()[0]) - centre_mm[2]) < 15
+
+
+def test_noise_in_an_emptied_lung_is_no_mismatch(sound):
+    random = np.random.default_rng(0)
+
+    def diseased(scan, lungs):
+        hu = np.where(lungs.voxels == 1, (scan.voxels + 1000) * 0.2 - 1000, scan.voxels)
+        return replace(scan, voxels=random.normal(hu, 35).astype(np.int16))
+
+    scans = {"fixed": diseased(sound.fixed, sound.fixed_lungs), "moving": diseased(sound.moving, sound.moving_lungs)}
+    assert failed(sound, **scans) == {}
+
+
+def test_what_one_scan_does_not_cover_is_named_and_not_judged(sound):
+    part = sound.moving.cropped(np.s_[int(sound.moving.grid.to_index((0, 0, -10))[2]) :, :, :])
+    checks = checked(sound, moving=replace(sound.moving, voxels=part.voxels, grid=part.grid))
+    assert {check.status for check in checks.values()} == {"pass"}
+    assert "of the lungs in the fixed scan, at the" in checks[names.COVERAGE].message
+    away = replace(sound.moving, grid=sound.moving.grid.shifted((0, 0, 500)))
+    assert names.COVERAGE in failed(sound, moving=away, moving_lungs=Volume(sound.moving_lungs.voxels, away.grid))
+
+
+def test_a_shallow_breath_fails():
+    assert check_breath(3000, 3050).status == "fail"
+    assert check_breath(3000, 3200).status == "pass"
+
+
+def test_the_worst_verdict_is_the_clearest_failure_or_the_narrowest_pass():
+    unknown, wide, narrow = Check("", "not assessed", ""), Check("", "pass", "", 9, 5), Check("", "pass", "", 6, 5)
+    slight, gross = Check("", "fail", "", 4, 5), Check("", "fail", "", 1, 5)
+    assert worst_of([unknown, wide, narrow]) is narrow
+    assert worst_of([narrow, gross, slight]) is gross
