@@ -160,6 +160,22 @@ def test_a_truncated_file_is_refused_by_name(ct, tmp_path, name, kept):
         load_scan(file)
 
 
+@pytest.mark.parametrize("missing_bytes", [10, 50_000])
+@pytest.mark.parametrize("name", ["a.nii", "a.nii.gz", "a.nrrd", "a.mha", "a.h5"])
+def test_a_file_that_does_not_fit_leaves_the_earlier_one(ct, tmp_path, name, missing_bytes):
+    resource = pytest.importorskip("resource")
+    write, item = (write_field, Field.identity(ct.grid)) if name == "a.h5" else (write_volume, ct)
+    write(item, file := tmp_path / name)
+    before, limits = file.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) - missing_bytes, limits[1]))
+    try:
+        with pytest.raises(OutputError, match=f"{name}: File too large"):
+            write(item, file)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
+
+
 def test_a_flipped_bit_in_a_compressed_nifti_is_found(ct, tmp_path):
     write_volume(ct, tmp_path / "a.nii")
     content = bytearray(gzip.compress((tmp_path / "a.nii").read_bytes(), 0))

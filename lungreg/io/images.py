@@ -168,7 +168,18 @@ def write_image(image: sitk.Image, path: str | os.PathLike[str]) -> None:
         try:
             sitk.WriteImage(image, name, image.GetSizeOfPixelComponent() == 1, 1)
         except RuntimeError as error:
-            raise OSError(f"the disk is full or the folder is not writable ({itk_cause(error)})") from error
+            _check_room_left(file)
+            raise OSError(itk_cause(error)) from error
+        _check_room_left(file)
+
+
+def _check_room_left(file: Path) -> None:
+    """ITK misses a full disk for NIfTI, and for any file's last bytes. A file that can still grow was not cut short."""
+    for part in file.parent.iterdir():
+        size = part.stat().st_size
+        with part.open("ab") as stream:
+            stream.write(bytes(1 << 16))
+        os.truncate(part, size)
 
 
 def to_sitk(volume: Volume) -> sitk.Image:
