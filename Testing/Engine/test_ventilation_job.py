@@ -4,16 +4,19 @@ import tarfile
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from scipy import ndimage
 from scipy.stats import spearmanr
 
 import lungreg
 from lungreg.analysis.checks import BREATH
+from lungreg.analysis.ventilation import BALANCE
 from lungreg.cli import run
 from lungreg.errors import InputError
 from lungreg.geometry.field import Field
 from lungreg.geometry.volume import Volume
 from lungreg.io.images import read_volume, write_volume
 from lungreg.io.transforms import write_field
+from lungreg.phantom import breathing_thorax
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +43,9 @@ def with_contrast(scan, lungs, where):
     return Volume(hu + np.int16(250) * blood, scan.grid)
 
 
-def test_the_default_map_follows_the_truth(result, thorax):
+def test_the_default_map_follows_the_truth_on_voxels_of_clinical_size():
+    thorax = breathing_thorax((2.0, 2.2, 2.5), seed=1)
+    result = lungreg.ventilation(thorax.exhale, thorax.inhale)
     assert result.passed
     assert (result.map_name, result.exhale_given, result.figures["contrast"]) == ("combined", 0, None)
     assert agreement(result, thorax) > 0.85
@@ -106,16 +111,19 @@ def test_a_b_spline_transform_is_taken(result, thorax, tmp_path):
         image.SetOrigin(forward.grid.origin_mm)
         image.SetDirection(forward.grid.direction.ravel())
     sitk.WriteTransform(sitk.BSplineTransform(images), tmp_path / "spline.tfm")
-    assert agreement(lungreg.ventilation(thorax.exhale, thorax.inhale, transform=tmp_path / "spline.tfm"), thorax) > 0.8
+    again = lungreg.ventilation(thorax.exhale, thorax.inhale, transform=tmp_path / "spline.tfm")
+    assert np.abs(in_lungs(again) - in_lungs(result)).mean() < 0.01
 
 
-@pytest.mark.parametrize("factor", [0, 1 / 4, (1, 1, -1.0)], ids=["identity", "in voxels", "flipped axis"])
-def test_a_transform_that_does_not_align_the_scans_is_refused(result, thorax, factor):
+@pytest.mark.parametrize(
+    ("factor", "shift_mm"), [(0, 0), (1 / 4, 0), (1, 8)], ids=["identity", "in voxels", "misplaced"]
+)
+def test_a_transform_that_does_not_align_the_scans_is_refused(result, thorax, factor, shift_mm):
     field = result.motion.forward
-    if not np.isscalar(factor):  # wrong along S one way round, and along L and P the other
-        field = Field(field.vectors_mm + np.float32((6, 6, 0)), field.grid)
     with pytest.raises(InputError, match="direction"):
-        lungreg.ventilation(thorax.exhale, thorax.inhale, transform=Field(field.vectors_mm * factor, field.grid))
+        lungreg.ventilation(
+            thorax.exhale, thorax.inhale, transform=Field(field.vectors_mm * factor + shift_mm, field.grid)
+        )
 
 
 @pytest.mark.parametrize(("phase", "where"), [("inhale", "heart"), ("exhale", "lung vessels")])
@@ -136,11 +144,26 @@ def test_contrast_in_both_scans_is_no_obstacle(result, thorax):
     assert lungreg.ventilation(*scans, transform=result.motion).map_name == "combined"
 
 
+def test_densities_that_blood_cannot_explain_are_not_read_by_default(result, thorax):
+    hu = thorax.inhale.voxels
+    brighter = Volume(hu + np.int16(50) * (thorax.inhale_lungs.voxels > 0), thorax.grid)
+    again = lungreg.ventilation(thorax.exhale, brighter, transform=result.motion)
+    assert again.map_name == "jacobian"
+    assert "times as much" in again.figures["notes"][0]
+
+
 def test_own_masks_replace_ours_and_follow_their_scans(result, thorax):
     masks = thorax.inhale_lungs, thorax.exhale_lungs
     again = lungreg.ventilation(thorax.inhale, thorax.exhale, masks=masks, transform=result.motion)
     assert np.array_equal(again.exhale_lungs.voxels, thorax.exhale_lungs.voxels)
     assert np.array_equal(again.ventilation.voxels != 0, thorax.exhale_lungs.voxels > 0)
+
+
+def test_masks_that_disagree_with_the_motion_fail_a_check(result, thorax):
+    generous = Volume(ndimage.binary_dilation(thorax.inhale_lungs.voxels), thorax.grid)
+    again = lungreg.ventilation(thorax.exhale, thorax.inhale, masks=(None, generous), transform=result.motion)
+    verdicts = [check.status for each in (result, again) for check in each.checks if check.name == BALANCE]
+    assert verdicts == ["pass", "fail"]
 
 
 def test_an_offset_in_the_stored_values_is_removed_and_named(result, thorax):

@@ -101,6 +101,31 @@ def test_lung_beyond_the_inhale_scan_is_filled_and_not_counted():
     assert figures["jacobian_sum_ml"] == pytest.approx(0.2 * 0.75 * whole_ml, rel=0.04)
 
 
+@pytest.mark.parametrize("name", ["combined", "hyper-label"])
+def test_a_collapsed_lung_in_the_users_mask_is_not_ventilated(name):
+    scans, lungs, forward = stretched(1.2, 1.0, tissue=np.where(X > 0, 1.03, TISSUE))
+    values, _ = mapped(scans, lungs, forward, name)
+    assert values[lungs[0].voxels == 2] == pytest.approx(0, abs=0.01)
+
+
+def test_a_lung_that_the_inhale_scan_misses_altogether_takes_the_others_mean():
+    (exhale, inhale), lungs, forward = stretched(1.2, 1.2)
+    values, _ = mapped([exhale, Volume(np.where(X > 0, -1000, inhale.voxels), GRID)], lungs, forward, "combined")
+    assert values[lungs[0].voxels > 0] == pytest.approx(0.2, abs=0.005)
+
+
+def test_the_trachea_in_a_users_mask_is_left_out():
+    scans, lungs, forward = stretched(1.2, 1.2)
+    airway = (X - 55) ** 2 + Y**2 < 10**2
+    for scan in scans:
+        scan.voxels[airway] = -985
+    pair = Matched.of(scans, lungs, forward, airways=Volume(airway, GRID))
+    values = ventilation_map(pair, lungs[0], "density", MapSettings(smoothing_mm=3))[0].voxels
+    kept = mapped(scans, lungs, forward, "density", smoothing_mm=3)[0]
+    assert values[lungs[0].voxels > 0] == pytest.approx(0.2, abs=0.01)
+    assert kept[airway & (lungs[0].voxels > 0)].min() < 0.15
+
+
 def test_smoothing_is_a_normalised_convolution_in_mm():
     random = np.random.default_rng(1)
     grid = Grid((14, 25, 19), (2.0, 1.0, 3.0))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lungreg.analysis.checks import Check
 from lungreg.analysis.ventilation_labels import hyper_labels
 from lungreg.analysis.ventilation_pair import LEAST_TISSUE, Matched
 from lungreg.analysis.ventilation_smoothing import SmoothingInside
@@ -16,6 +17,9 @@ from lungreg.geometry.volume import Volume
 from lungreg.kernels.threads import parallel_map
 from lungreg.settings.maps import MAPS, MapSettings
 
+BALANCE = "Volume balance"
+
+_IMBALANCE_OF_BREATH, _IMBALANCE_OF_LUNGS = 0.3, 0.03  # the second is what two masks may differ by unaided
 _LEAST_AIR = 0.05
 _DENSITY_SHARE = 0.5
 _FAINT_TISSUE = 0.04  # at this tissue fraction (-960 HU) the density counts half as much as in normal lung
@@ -104,17 +108,32 @@ def ventilation_map(
         weight = inside.exhale_air if MAPS[name].is_specific else 1
         return np.array([(part * weight).sum(dtype=float) for part in (values[lung.covered], uncorrected)])
 
-    sums_ml = (
-        np.sum(parallel_map(draw, zip(parts, parts.values(), means, covered, strict=True)), 0) * pair.grid.voxel_ml
-    )
+    sums = parallel_map(draw, zip(parts, parts.values(), means, covered, strict=True))
+    sums_ml = np.sum(sums, axis=0) * pair.grid.voxel_ml
+    box = lungs.bounding_box()
+    inside, values = lungs.voxels[box] > 0, voxels[box]
+    if len(parts) == 1:  # if there is a second lung, the inhale scan shows none of it
+        drawn = lungs.voxels[box] == next(iter(parts))
+        values[inside & ~drawn] = values[drawn].mean()
     return Volume(voxels, lungs.grid), {
         "jacobian_sum_ml": (pair.expansion - 1) * sum(len(lung.jacobian) for lung in covered) * pair.grid.voxel_ml,
         "map_sum_ml": float(sums_ml[0]),
         "uncorrected_map_sum_ml": float(sums_ml[1]),
         "mass_ratio": mass_ratio,
-        "mean": float(voxels.sum(dtype=float)) / np.count_nonzero(lungs.voxels),
+        "mean": float(values[inside].mean(dtype=float)),
         "motion_density_correlation": _agreement([local.corrected(applied) for local in covered]),
     }
+
+
+def check_balance(exhale_ml: float, inhale_ml: float, jacobian_sum_ml: float) -> Check:
+    """Whether the motion accounts for the change in the lungs' volume. It sets the level of every map."""
+    breath_ml = inhale_ml - exhale_ml
+    miss_ml = abs(jacobian_sum_ml - breath_ml)
+    limit_ml = max(_IMBALANCE_OF_BREATH * breath_ml, _IMBALANCE_OF_LUNGS * exhale_ml)
+    finding = f"The lungs gain {breath_ml:.0f} ml by the masks and {jacobian_sum_ml:.0f} ml by the motion."
+    if miss_ml <= limit_ml:
+        return Check(BALANCE, "pass", finding, miss_ml, limit_ml)
+    return Check(BALANCE, "fail", f"{finding} The motion or one of the masks is wrong.", miss_ml, limit_ml)
 
 
 def _mass_ratio(lungs: list[_Means]) -> float:

@@ -12,7 +12,7 @@ from lungreg.features.components import dilated, eroded
 from lungreg.features.lung_masks import LEFT, RIGHT, volume_ml
 from lungreg.geometry.field import Field
 from lungreg.geometry.field_algebra import jacobian
-from lungreg.geometry.grid import Array, Box, Grid
+from lungreg.geometry.grid import Array, Grid
 from lungreg.geometry.resample import regrid, resample
 from lungreg.geometry.scan import AIR_HU
 from lungreg.geometry.volume import Volume
@@ -24,6 +24,7 @@ _VOXEL_MM = 2.0
 _MARGIN_MM = 5.0
 _COVERAGE_MM = 4.0
 _PLEURA_MM = 3.5
+_LEAST_AERATED = 0.1
 
 
 def covered_ml(lungs: Volume, field: Field, other: Volume) -> float:
@@ -91,22 +92,22 @@ class Matched:
 
     @cached_property
     def readable(self) -> Array:
-        """The voxels whose densities are compared."""
-        deep = self.deep & self.parenchyma
+        """The voxels whose densities are compared: clear of the pleura, and of anything thick that is left out."""
+        deep = self.deep & self.parenchyma & ~dilated(dilated(dilated(eroded((self.sides > 0) & ~self.parenchyma))))
         return deep if deep.any() else self.parenchyma
 
     def lungs(self) -> dict[int, Matched]:
-        """Each lung alone, by side, so that nothing is smoothed from one into the other."""
-        masks = {side: Volume(self.sides == side, self.grid) for side in (RIGHT, LEFT)}
-        return {
-            side: self._part(mask, mask.bounding_box(_MARGIN_MM)) for side, mask in masks.items() if mask.voxels.any()
-        }
+        """Each lung that the inhale scan shows, alone, so that nothing is smoothed from one into the other."""
+        masks = {side: self.sides == side for side in (RIGHT, LEFT)}
+        return {side: self._part(mask) for side, mask in masks.items() if (mask & self.covered).any()}
 
-    def _part(self, mask: Volume, box: Box) -> Matched:
-        inside = mask.voxels[box]
-        values = (np.ascontiguousarray(array[box]) for array in (self.exhale, self.inhale, self.jacobian))
-        masks = (array[box] & inside for array in (self.covered, self.parenchyma))
-        return Matched(self.grid.cropped(box), self.sides[box] * inside, *values, *masks)
+    def _part(self, mask: Array) -> Matched:
+        box = Volume(mask, self.grid).bounding_box(_MARGIN_MM)
+        exhale, inhale, expansion = (np.ascontiguousarray(a[box]) for a in (self.exhale, self.inhale, self.jacobian))
+        sides, covered, parenchyma = (a[box] * mask[box] for a in (self.sides, self.covered, self.parenchyma))
+        if np.count_nonzero(parenchyma) < _LEAST_AERATED * np.count_nonzero(covered):
+            parenchyma = covered  # a collapsed lung is no gap to be filled from the little air that it has
+        return Matched(self.grid.cropped(box), sides, exhale, inhale, expansion, covered, parenchyma)
 
 
 def _is_fine(grid: Grid) -> bool:

@@ -19,12 +19,13 @@ class SmoothingInside:
     def __init__(self, mask: Volume, sigma_mm: float) -> None:
         self._grid, self._coarse = mask.grid, mask.grid.respaced(_FILL_MM)
         self._mask, self._sigma = mask.voxels, sigma_mm / mask.grid.spacing_mm[::-1]
+        self._total = max(self._mask.sum(dtype=float), 1e-9)
         self._near_weight = gaussian(self._mask, self._sigma) + _FAINT
         self._wide_weight = self._widely(self._mask) + _FAINT
 
     def __call__(self, values: Array) -> Array:
         masked = values * self._mask
-        mean = masked.sum(dtype=float) / max(self._mask.sum(dtype=float), 1e-9)
+        mean = masked.sum(dtype=float) / self._total
         wide = (self._widely(masked) + _FAINT * np.float32(mean)) / self._wide_weight
         near = gaussian(masked, self._sigma)
         near += regrid(Volume(_FAINT * wide, self._coarse), self._grid).voxels

@@ -88,7 +88,7 @@ def _outcome(result: "Ventilation", given: list[Any]) -> list[str]:
         f"Exhale: {names[0]}, {figures['exhale_ml']:.0f} ml of lung.",
         f"Inhale: {names[1]}, {figures['inhale_ml']:.0f} ml of lung.",
         f"{result.kind.label} map ({result.kind.quantity}): mean {figures['mean']:.3g}{' ml' * result.kind.is_amount}.",
-        f"Breath: {figures['volume_change_ml']:.0f} ml by the masks, {figures['jacobian_sum_ml']:.0f} ml by the motion, "
-        f"{figures['map_sum_ml']:.0f} ml by the map.",
+        f"Breath: {figures['volume_change_ml']:.0f} ml by the masks, {figures['jacobian_sum_ml']:.0f} by the motion, "
+        f"{figures['map_sum_ml']:.0f} by the map.",
         *figures["notes"],
     ]

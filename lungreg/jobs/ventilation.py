@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from lungreg.analysis.checks import check_breath
-from lungreg.analysis.ventilation import ventilation_map
+from lungreg.analysis.ventilation import check_balance, ventilation_map
 from lungreg.analysis.ventilation_contrast import enhanced_phase
 from lungreg.analysis.ventilation_pair import Matched, covered_ml
 from lungreg.errors import InputError
@@ -29,7 +29,7 @@ from lungreg.settings.registration import RegistrationSettings
 _JOINT_LABELS = "hyper_label"
 _NO_BREATH = 0.01
 _NOTED_SHARE = 0.005
-_USUAL_MASS_RATIO = (0.85, 1.15)
+_MOST_BLOOD = 0.15  # of the lungs' mass, that a breath moves in or out
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -118,7 +118,7 @@ def ventilation(
         list of phases), of which the phases with the smallest and the largest lungs are taken.
     map
         "combined", "hyper-label", "jacobian", "density", "specific", "corrected-jacobian" or "absolute". By default
-        "combined", or "jacobian" if only one scan has contrast agent.
+        "combined", or "jacobian" if the densities cannot be compared, as with contrast agent in one scan.
     masks
         A lung mask or lobe map for each scan, in the scans' order. Either may be None.
     transform
@@ -210,14 +210,17 @@ def _mapped(
         )
     contrast = enhanced_phase(pair)
     name = asked or (MOTION_ONLY_MAP if contrast else DEFAULT_MAP)
-    kind = map_kind(name)
-    if contrast and kind.reads_density:
+    if contrast and map_kind(name).reads_density:
         raise InputError(
             f"Only the {contrast} scan has contrast agent, which the {name} map would take for a change of air. "
             f"Use the {MOTION_ONLY_MAP} map."
         )
     joint_labels = motion.maps[_JOINT_LABELS] if is_joint else None
     volume, measured = ventilation_map(pair, breath.lungs[0], name, settings, motion.seed, joint_labels)
+    if not asked and name != MOTION_ONLY_MAP and not _is_usual(measured["mass_ratio"]):
+        name = MOTION_ONLY_MAP
+        volume, measured = ventilation_map(pair, breath.lungs[0], name, settings)
+    kind = map_kind(name)
     measured |= {
         "exhale_ml": exhale_ml,
         "inhale_ml": inhale_ml,
@@ -230,12 +233,17 @@ def _mapped(
     }
     figures |= {"contrast": contrast, "transform": transform}
     shared = {declared.name: getattr(motion, declared.name) for declared in fields(Registration)}
-    shared["checks"] = [*motion.checks, check_breath(exhale_ml, inhale_ml)]
-    figures["notes"] = _notes(breath, figures, kind)
+    balance = check_balance(exhale_ml, inhale_ml, measured["jacobian_sum_ml"])
+    shared["checks"] = [*motion.checks, check_breath(exhale_ml, inhale_ml), balance]
+    figures["notes"] = _notes(breath, figures)
     return Ventilation(**shared, ventilation=volume, map_settings=settings, figures=figures, cycle=breath.cycle)
 
 
-def _notes(breath: Breath, figures: dict[str, Any], kind: MapKind) -> list[str]:
+def _is_usual(mass_ratio: float) -> bool:
+    return abs(mass_ratio - 1) < _MOST_BLOOD
+
+
+def _notes(breath: Breath, figures: dict[str, Any]) -> list[str]:
     notes = [
         f"The values of {scan.name} were stored as HU + {scan.stored_offset_hu:g}."
         for scan in breath.scans
@@ -248,9 +256,9 @@ def _notes(breath: Breath, figures: dict[str, Any], kind: MapKind) -> list[str]:
             f"{1 - figures['covered_share']:.0%} of the exhale lungs lie outside the inhale scan. The map there is "
             "filled from the lung nearby, and the volumes leave it out."
         )
-    if kind.reads_density and not _USUAL_MASS_RATIO[0] < figures["mass_ratio"] < _USUAL_MASS_RATIO[1]:
+    if not figures["contrast"] and not _is_usual(figures["mass_ratio"]):
         notes.append(
             f"The lungs weigh {figures['mass_ratio']:.2f} times as much at inhale as at exhale, which blood does not "
-            f"explain. If the scans differ in calibration or reconstruction, prefer the {MOTION_ONLY_MAP} map."
+            f"explain. The scans' densities may not be comparable; the {MOTION_ONLY_MAP} map does not read them."
         )
     return notes
