@@ -30,6 +30,10 @@ class LungMRFRegLogic(Logic.Logic):
 class LungMRFRegWidget(Widget.Widget):
     logicClass = LungMRFRegLogic
 
+    def update(self, *_: object) -> None:
+        super().update()
+        self.ui.hyper_labelCheckBox.enabled = self.state["setting_cost"] == "sad"
+
 
 class LungMRFRegTest(SelfTest.SelfTest):
     pass

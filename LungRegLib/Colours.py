@@ -79,9 +79,9 @@ def _code(value: str, scheme: str, meaning: str) -> Any:
     return entry
 
 
-def meaningOf(node: Node) -> str:
-    quantity, units = node.GetVoxelValueQuantity().GetCodeMeaning(), node.GetVoxelValueUnits().GetCodeValue()
-    return quantity[0].upper() + quantity[1:] + ("" if units == "1" else f" ({units})")
+def unitsOf(node: Node) -> str:
+    units = node.GetVoxelValueUnits().GetCodeValue()
+    return "" if units == "1" else f" ({units})"
 
 
 def addLegend(node: Node, title: str) -> None:

@@ -1,9 +1,10 @@
-"""The jobs on nodes. A logic computes nothing: it hands arrays to the worker process and turns the answer into nodes."""
+"""The jobs on nodes. A logic computes nothing: it hands arrays to the worker, and makes nodes of the answer."""
 
 import dataclasses
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import slicer
@@ -130,8 +131,11 @@ class Logic(ScriptedLoadableModuleLogic):
             content, kind = regionsFromNode(item, "the label map"), "labels"
         else:
             content, kind = ChosenScan(item, "the volume").shown, "dose" if Dicom.isDose(item) else None
+        parts = _parts(result)
+        if {result.movingToFixed, result.fixedToMoving} & set(Transforms.parentsOf(item)):
+            raise InputError(f'"{item.GetName()}" lies under a transform of this result, and would be moved twice.')
         target = result.required("fixed" if to in ("fixed", "exhale") else "moving")
-        arguments = {"result": _parts(result), "item": content, "kind": kind, "to": to}
+        arguments = {"result": parts, "item": content, "kind": kind, "to": to}
         return Job("apply", arguments, lambda moved: Outputs.addMoved(moved, result, item, target, labels))
 
     @blocking
@@ -187,7 +191,10 @@ class Logic(ScriptedLoadableModuleLogic):
         segments: str = "percentile",
         threshold: float | None = None,
     ) -> Job:
-        """Write the printable HTML report, and give its path. `points` are landmarks on the fixed and moving scans."""
+        """Write the printable HTML report, and give its `.path`, `.checks` and `.passed`.
+
+        `points` are the same landmarks on the fixed and on the moving scan.
+        """
         ct = ChosenScan(planningCT, "the planning CT") if planningCT else None
         arguments = planArguments(ct, dose, structures, tumour, lungs) | {
             "result": _parts(result, withMaps=True),
@@ -198,7 +205,7 @@ class Logic(ScriptedLoadableModuleLogic):
             "segments": segments,
             "threshold": threshold,
         }
-        return Job("report", arguments, Path, output=Path(path))
+        return Job("report", arguments, lambda answer: SimpleNamespace(**answer), output=Path(path))
 
     @blocking
     def export(
@@ -214,7 +221,7 @@ class Logic(ScriptedLoadableModuleLogic):
         threshold: float | None = None,
         ignoreChecks: bool = False,
     ) -> Job:
-        """Write DICOM for the planning system into a new folder, and give the "files" and "notes" in a dictionary.
+        """Write DICOM for the planning system into a new folder, and give its `.files` and `.notes`.
 
         `planningCT` must have been loaded from DICOM. A failed check raises `FailedChecksError`.
         """
@@ -225,7 +232,7 @@ class Logic(ScriptedLoadableModuleLogic):
             "threshold": threshold,
             "ignore_checks": ignoreChecks,
         }
-        return Job("export", arguments, dict, output=Path(folder))
+        return Job("export", arguments, lambda answer: SimpleNamespace(**answer), output=Path(folder))
 
     @blocking
     def loadDemo(self) -> Job:

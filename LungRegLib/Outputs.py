@@ -8,7 +8,7 @@ import slicer
 from lungreg.geometry.segment import Segment
 from lungreg.geometry.volume import Volume
 from lungreg.settings.maps import MAPS
-from LungRegLib import Colours
+from LungRegLib import Colours, Views
 from LungRegLib.Inputs import ChosenScan
 from LungRegLib.Nodes import Dicom, Points, Sequences, Tables, Transforms
 from LungRegLib.Nodes.Scene import Node, addNode, hierarchy, parentItem
@@ -20,7 +20,7 @@ Answer = dict[str, Any]
 
 _MAPS = {  # name, quantity, units, colour table
     "jacobian": ("Jacobian", "volume ratio", "1", "Jacobian"),
-    "uncertainty": ("Uncertainty", "uncertainty", "mm", "Error"),
+    "uncertainty": ("Uncertainty", "uncertainty of the motion", "mm", "Error"),
     "inverse_consistency": ("Inverse consistency", "round-trip error", "mm", "Error"),
     "hyper_label": ("Hyper-labels", MAPS["hyper-label"].quantity, "1", "Ventilation"),
 }
@@ -95,10 +95,13 @@ def addMoved(moved: Any, result: Result, item: Node, target: Node, labels: list[
 def addFunctionalLung(answer: Answer, result: Result, planningCT: ChosenScan | None) -> Result:
     exhale = result.required("fixed")
     here = exhale.GetName()
+    Views.hideSegments()  # an earlier run's stay in the folder, since the user may have edited them
     percentiles = result.add("percentiles", addVolume(answer["percentiles"], f"Ventilation percentiles on {here}"))
     Colours.describeMap(percentiles, "percentile", "%", "Ventilation", (0, 100))
     result.add("functionalLung", addSegmentation(answer["segments"], f"Functional lung on {here}", exhale))
+    result.functionalLung.SetDescription(answer["rule"])
     result.add("responseMap", addSegmentation(answer["responseSegments"], f"Response map on {here}", exhale))
+    result.responseMap.SetDisplayVisibility(False)
     for role in ("regions", "densities"):
         result.add(role, Tables.addTable(answer[role], answer[role].title))
     for role in ("planningCT", "planVentilation", "planFunctionalLung", "doseFigures", "histogram", "histogramChart"):
@@ -143,7 +146,8 @@ def addPhases(answer: Answer, given: Sequence[ChosenScan], sequence: Node | None
         node = result.add(roles[0], Sequences.addSequence(zip(values, frames, strict=True), name, sequence))
         result.add(roles[1], Sequences.play(node, browser))
 
-    fields = (_frame(slicer.vtkMRMLGridTransformNode, Transforms.setField, field) for field in answer["fields"])
+    # Slicer loads a sequence's transforms as this class, and replaces a proxy of any other, stranding what is under it.
+    fields = (_frame(slicer.vtkMRMLTransformNode, Transforms.setField, field) for field in answer["fields"])
     addPlaying(("transforms", "playingTransform"), f"Transform {here} to each phase", fields)
     for node in (result.transforms, result.playingTransform):
         node.SetAttribute(Transforms.INTERPOLATION, "linear")

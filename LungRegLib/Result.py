@@ -61,7 +61,7 @@ class Result:
         nodes = slicer.util.getNodesByClass("vtkMRMLScriptedModuleNode")
         return [cls(node) for node in nodes if node.GetAttribute(MARK) == FORMAT_VERSION]
 
-    def __getattr__(self, role: str) -> Node | None:
+    def __getattr__(self, role: str) -> Node:
         if role not in ROLES:
             raise AttributeError(f"A result has no {role!r}.")
         return self.node.GetNodeReference(role)

@@ -1,4 +1,4 @@
-"""What "Reload and Test" runs: the real panel, from the demo pair to every view. It adds to the scene, and clears nothing."""
+"""What "Reload and Test" runs: the panel, from the demo pair to every view. It clears nothing from the scene."""
 
 import tempfile
 import time
@@ -43,7 +43,7 @@ class SelfTest(ScriptedLoadableModuleTest):
         self._press(panel, panel.ui.functionalButton, "Finding the functional lung")
         self.assertIsNotNone(result.regions, panel.ui.statusLabel.text)
         with tempfile.TemporaryDirectory() as folder:
-            self.assertTrue(panel.logic.report(result, Path(folder, "report.html")).is_file())
+            self.assertTrue(panel.logic.report(result, Path(folder, "report.html")).passed)
         for button in reversed(panel.results.viewButtons.values()):
             if not button.isHidden():
                 self._press(panel, button, f"Showing {button.text}")

@@ -11,7 +11,7 @@ from lungreg.errors import InputError
 from lungreg.geometry.grid import Array
 from lungreg.geometry.volume import Volume
 from LungRegLib import Colours
-from LungRegLib.Nodes.Scene import Node
+from LungRegLib.Nodes.Scene import Node, removeVolume
 from LungRegLib.Nodes.Tables import showChart, showTable
 from LungRegLib.Nodes.Volumes import addColourVolume, addVolume, flipped, imageOf, nearestOn, volumeFromNode
 from LungRegLib.Result import Result
@@ -39,15 +39,19 @@ def show(result: Result, name: str | None = None) -> str:
     if name not in (None, *fitting) or not fitting:
         raise InputError(f'"{result.name}" has no view {name!r}. It has: {", ".join(fitting) or "none"}.')
     earlier = [node for node in slicer.util.getNodesByClass("vtkMRMLVolumeNode") if node.GetAttribute(_TEMPORARY)]
-    for other in Result.inScene():
-        for node in filter(None, (getattr(other, role) for role in _SEGMENTATIONS)):
-            node.SetDisplayVisibility(False)
+    hideSegments()
     caption = VIEWS[name or fitting[0]].draw(result)
     for node in earlier:
-        slicer.mrmlScene.RemoveNode(node)
+        removeVolume(node)
     if name is None:
         _centre(result.recall("centre"))
     return caption
+
+
+def hideSegments() -> None:
+    for result in Result.inScene():
+        for node in filter(None, (getattr(result, role) for role in _SEGMENTATIONS)):
+            node.SetDisplayVisibility(False)
 
 
 def showScan(node: Node) -> None:
@@ -64,7 +68,9 @@ def _centre(point: list[float]) -> None:
 def _layers(
     back: Node, front: Node | None = None, opacity: float = 0.0, *, label: Node | None = None, add: bool = False
 ) -> None:
-    slicer.util.setSliceViewerLayers(background=back, foreground=front, label=label, foregroundOpacity=opacity)
+    slicer.util.setSliceViewerLayers(
+        background=back, foreground=front, label=label, foregroundOpacity=opacity, labelOpacity=0.35 if label else 1.0
+    )
     for layers in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"):
         layers.SetCompositing(layers.Add if add else layers.Alpha)
 
@@ -95,7 +101,7 @@ def _plain(role: str, caption: str) -> Callable[[Result], str]:
     return draw
 
 
-def _overlay(result: Result, role: str, scan: str, inside: Callable[[Volume], Array]) -> None:
+def _overlay(result: Result, role: str, scan: str, inside: Callable[[Volume], Array], title: str) -> None:
     """A map over a scan. Any number could be a value of the map, so a copy marks with NaN where there is none."""
     source = result.required(role)
     volume = volumeFromNode(source, "the map")
@@ -112,7 +118,9 @@ def _overlay(result: Result, role: str, scan: str, inside: Callable[[Volume], Ar
     node.GetDisplayNode().SetThreshold(float(np.nanmin(values)) - 1, float(np.nanmax(values)) + 1)
     node.GetDisplayNode().SetApplyThreshold(True)
     _layers(_ct(result, scan), node, 0.6)
-    Colours.addLegend(node, Colours.meaningOf(source))  # last: a legend looks only once whether its volume is shown
+    Colours.addLegend(
+        node, title + Colours.unitsOf(source)
+    )  # last: a legend looks only once whether its volume is shown
 
 
 def _inLungs(result: Result) -> Callable[[Volume], Array]:
@@ -121,8 +129,8 @@ def _inLungs(result: Result) -> Callable[[Volume], Array]:
 
 def _map(role: str, caption: str) -> Callable[[Result], str]:
     def draw(result: Result) -> str:
-        _overlay(result, role, "fixed", _inLungs(result))
-        return caption
+        _overlay(result, role, "fixed", _inLungs(result), VIEWS[role].label)
+        return f"{result.required(role).GetVoxelValueQuantity().GetCodeMeaning().capitalize()}. {caption}"
 
     return draw
 
@@ -194,13 +202,15 @@ def _functional(segments: str, table: str, caption: str) -> Callable[[Result], s
         _layers(_ct(result))
         result.required(segments).SetDisplayVisibility(True)
         showTable(result.required(table))
-        return f"{caption} {result.required(table).GetDescription() or ''}".strip()
+        return " ".join(
+            filter(None, (caption, *(result.required(role).GetDescription() for role in (segments, table))))
+        )
 
     return draw
 
 
 def _plan(result: Result) -> str:
-    _overlay(result, "planVentilation", "planningCT", lambda volume: volume.voxels != 0)
+    _overlay(result, "planVentilation", "planningCT", lambda volume: volume.voxels != 0, "Ventilation")
     result.planFunctionalLung.SetDisplayVisibility(True)
     if result.doseFigures and result.histogramChart:
         showChart(result.histogramChart)
@@ -234,9 +244,7 @@ VIEWS = {
     "jacobian": View(
         "Jacobian", (*_LUNGS, "jacobian"), _map("jacobian", "Red lung is larger in the moving scan, blue smaller.")
     ),
-    "uncertainty": View(
-        "Uncertainty", (*_LUNGS, "uncertainty"), _map("uncertainty", "The brighter, the less certain the motion.")
-    ),
+    "uncertainty": View("Uncertainty", (*_LUNGS, "uncertainty"), _map("uncertainty", "Bright is unsure.")),
     "inverseConsistency": View(
         "Consistency",
         (*_LUNGS, "inverseConsistency"),

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import slicer
+import vtk
 
 Node = Any
 
@@ -12,6 +13,13 @@ Node = Any
 def addNode(className: str, name: str) -> Node:
     """The name is made unique: a node selector does not signal a change between two nodes of one name."""
     return slicer.mrmlScene.AddNewNodeByClass(className, slicer.mrmlScene.GetUniqueNameByString(name))
+
+
+def removeVolume(node: Node) -> None:
+    """With its display nodes, of which a legend would otherwise stay in the views."""
+    owned = [node.GetNthDisplayNode(n) for n in range(node.GetNumberOfDisplayNodes())]
+    for part in filter(None, (*reversed(owned), node.GetStorageNode(), node)):
+        slicer.mrmlScene.RemoveNode(part)
 
 
 def hierarchy() -> Node:
@@ -25,9 +33,9 @@ def parentItem(node: Node) -> int:
 
 
 def _items() -> set[int]:
-    children: list[int] = []
+    children = vtk.vtkIdList()
     hierarchy().GetItemChildren(hierarchy().GetSceneItemID(), children, True)
-    return set(children)
+    return set(map(children.GetId, range(children.GetNumberOfIds())))
 
 
 @contextlib.contextmanager
@@ -39,7 +47,7 @@ def allOrNothing() -> Iterator[None]:
         yield
     except BaseException:
         for node in set(scene.GetNodes()) - nodes:
-            if node.GetScene():  # a display node leaves with its owner
+            if node.GetScene():  # in the application, a display node leaves with its owner
                 scene.RemoveNode(node)
         for item in _items() - items:
             hierarchy().RemoveItem(item, False, False)

@@ -1,4 +1,4 @@
-"""Segmentation nodes to masks and back. Slicer's own export of a warped segment crops oblique grids, so it is not used."""
+"""Segmentation nodes to masks and back. Slicer's own export of a warped segment is not used: it crops."""
 
 from collections.abc import Iterable
 
@@ -12,7 +12,7 @@ from lungreg.geometry.volume import Volume
 from LungRegLib.Nodes.Scene import Node, addNode
 from LungRegLib.Nodes.Volumes import FLIP, Part, imageOf, split, volumeFromNode, volumeInWorld
 
-_LABELMAP = slicer.vtkSegmentationConverter.GetBinaryLabelmapRepresentationName()
+_LABELMAP = "Binary labelmap"
 
 
 def segmentNames(node: Node) -> dict[str, str]:

@@ -52,8 +52,8 @@ def showChart(chart: Node) -> None:
 
 
 def showTable(table: Node) -> None:
-    layout = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLLayoutNode")
-    layout.SetViewArrangement(slicer.vtkSlicerTablesLogic.GetLayoutWithTable(layout.GetViewArrangement()))
+    if layout := slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLLayoutNode"):  # there is none without a main window
+        layout.SetViewArrangement(slicer.vtkSlicerTablesLogic.GetLayoutWithTable(layout.GetViewArrangement()))
     application = slicer.app.applicationLogic()
     application.GetSelectionNode().SetActiveTableID(table.GetID())
     application.PropagateTableSelection()

@@ -43,6 +43,11 @@ def addTransform(field: Field, name: str, fixed: Node, moving: Node) -> Node:
     return node
 
 
+def parentsOf(node: Node) -> list[Node]:
+    parent = node.GetParentTransformNode()
+    return [parent, *parentsOf(parent)] if parent else []
+
+
 def _storedGrid(node: Node, direction: str) -> Node | None:
     """The grid transform, if the node stores one in this direction and does not derive it by inversion."""
     transform = getattr(node, f"GetTransform{direction}As")("vtkOrientedGridTransform", False)

@@ -98,7 +98,8 @@ class InputSection:
             options["reference"] = int(reference) if reference.isdigit() else reference
             options["contour"] = (contour, state["contourSegment"]) if state["contourSegment"] else contour
         else:
-            options["maps"] = [name for name in settings_class(self.logic.method).maps if state[name]]
+            offered = settings_class(self.logic.method).maps
+            options["maps"] = [name for name in offered if state[name] and getattr(self.ui, f"{name}CheckBox").enabled]
         if task == "register":
             options |= {"fixedMask": state["firstMask"], "movingMask": state["secondMask"]}
         if task == "ventilation":
@@ -118,7 +119,7 @@ class InputSection:
     def _pair(self) -> list[Part]:
         if self._isWholeCycle():
             return [self.state["first"]]
-        scans = []
+        scans: list[Part] = []
         for name, text in zip(("first", "second"), self._scanNames(), strict=True):
             node, frame = self.state[name], self.state[f"{name}Frame"]
             if node is None:

@@ -2,6 +2,7 @@
 
 import functools
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import qt
@@ -148,11 +149,13 @@ class ResultSection:
             **self._functionalOptions("lobes", "dose"),
         }
 
-        def done(written: Path) -> str:
-            qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(written)))
-            return f"Wrote {written}."
+        def done(report: SimpleNamespace) -> str:
+            qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(report.path))
+            return " ".join([f"Wrote {report.path}.", *_failures(report.checks)])
 
-        self.runner.run(self.logic.report.start(self.result, path, **options), done)
+        self.runner.run(
+            self.logic.report.start(self.result, path if path.endswith(".html") else f"{path}.html", **options), done
+        )
 
     def _export(self) -> None:
         if not (parent := qt.QFileDialog.getExistingDirectory(self.ui.exportButton, "Export DICOM into")):
@@ -160,19 +163,23 @@ class ResultSection:
         folder = Path(parent, unused_name("LungRegistration", {entry.name for entry in Path(parent).iterdir()}))
         options = self._functionalOptions() | {name: self.state[name] for name in ("planningCT", "ignoreChecks")}
 
-        def done(export: dict[str, Any]) -> str:
+        def done(export: SimpleNamespace) -> str:
             self.state["ignoreChecks"] = False  # an override holds for one export
-            return " ".join([f"Wrote {len(export['files'])} files to {folder}.", *export["notes"]])
+            return " ".join([f"Wrote {len(export.files)} files to {folder}.", *export.notes])
 
         self.runner.run(self.logic.export.start(self.result, folder, **options), done)
 
 
+def _failures(checks: list[dict[str, Any]]) -> list[str]:
+    return [f"{check['name']} failed: {check['message']}" for check in checks if check["status"] == "fail"]
+
+
 def _verdict(result: Result) -> str:
     """Every failed check in full, the rest as a count, and what the engine wants the user to know."""
-    failed = [f"{check['name']}: {check['message']}" for check in result.checks if check["status"] == "fail"]
+    failed = _failures(result.checks)
     open_ = [check["name"] for check in result.checks if check["status"] == "not assessed"]
     passed = len(result.checks) - len(failed) - len(open_)
-    lines = ["This result failed its checks.", *failed] if failed else [f"{passed} checks passed."]
+    lines = failed or [f"{passed} checks passed."]
     if open_:
         lines.append(f"Not assessed: {', '.join(open_)}.")
     return "\n".join([*lines, *result.recall("notes")])

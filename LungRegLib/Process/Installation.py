@@ -1,5 +1,6 @@
 """Whether the engine can run, and the question that precedes its installation."""
 
+import functools
 import importlib.metadata
 from pathlib import Path
 
@@ -21,6 +22,7 @@ def packagesFolder() -> Path:
     return Path(data) / "LungRegistration" / Packages.folderName()
 
 
+@functools.cache
 def _isPresent(requirement: Requirement) -> bool:
     if requirement.marker and not requirement.marker.evaluate():
         return True

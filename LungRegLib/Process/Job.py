@@ -118,22 +118,20 @@ class Job:
             kind, message = json.loads((self._folder / "error.json").read_text("ascii"))
             raise getattr(errors, kind)(message)
         raise errors.LungRegError(
-            f'The worker process was stopped from outside or crashed (exit code {self.process.returncode}) at "{self.stage}". '
-            "The usual cause is too little memory. The scene is unchanged."
+            f"The worker process was stopped from outside or crashed (exit code {self.process.returncode}) at "
+            f'"{self.stage}". The usual cause is too little memory. The scene is unchanged.'
         )
 
 
 def _launch(folder: Path, arguments: list[str]) -> subprocess.Popen:
     # In Slicer this is PythonSlicer, which needs the application's present environment.
     command = [shutil.which("PythonSlicer") or sys.executable, str(WORKER), str(folder), *arguments]
-    environment = {**os.environ, **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(folder))}
     with (folder / "output.log").open("wb") as log:
         return subprocess.Popen(
             command,
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
-            env=environment,
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )
@@ -148,13 +146,14 @@ def _kill(process: subprocess.Popen) -> None:
         else:
             with contextlib.suppress(ProcessLookupError, PermissionError):  # it has just ended
                 os.killpg(process.pid, signal.SIGKILL)
-    process.communicate()
+    process.wait()
+    process.stdin.close()  # type: ignore[union-attr]
 
 
 class blocking:
     """Makes a method that returns a Job into a call that waits for it, and takes `progress=`.
 
-    The method itself remains as `.start`: `logic.register(a, b)` gives the result, `logic.register.start(a, b)` the Job.
+    `logic.register(a, b)` gives the result, and `logic.register.start(a, b)` the Job.
     """
 
     def __init__(self, method: Callable[..., Job]) -> None:

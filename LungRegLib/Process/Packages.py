@@ -32,8 +32,10 @@ def stagingFolder(packages: Path, jobFolder: Path) -> Path:
     return packages.with_name(f"partial-{jobFolder.name}")
 
 
-def install(packages: Path, staging: Path, wheels: str | None, progress: ProgressCallback) -> None:
+def install(packages: Path, jobFolder: Path, wheels: str | None, progress: ProgressCallback) -> None:
     """Run pip, with wheels only and with no regard to the packages that this Python has. Whole or not at all."""
+    staging = stagingFolder(packages, jobFolder)
+    temporary = dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(jobFolder))  # so that Cancel leaves no download behind
     source = ["--no-index", "--find-links", wheels] if wheels else []
     options = ["--only-binary", ":all:", "--no-compile", "--no-input", "--no-warn-conflicts", "--progress-bar", "off"]
     command = [sys.executable, "-m", "pip", "install", "--target", str(staging), *options, *source, *requirements()]
@@ -42,7 +44,7 @@ def install(packages: Path, staging: Path, wheels: str | None, progress: Progres
     lines, fetched = [], 0
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8", errors="replace",
-        env={**os.environ, "PYTHONIOENCODING": "utf-8", "PIP_USER": "0"},
+        env={**os.environ, **temporary, "PYTHONIOENCODING": "utf-8", "PIP_USER": "0"},
     ) as pip:  # fmt: skip
         for line in pip.stdout or ():
             lines.append(line.strip())
@@ -66,8 +68,8 @@ def _failure(cause: str) -> str:
     return (
         f"The engine's packages could not be installed. pip said: {cause or 'nothing'}\n\n"
         "Without a network, install from a folder of wheels. On a connected computer with the same operating system "
-        f"and processor type, run\n\npip download --only-binary :all: --python-version {sysconfig.get_python_version()} "
-        f"--dest wheels {wanted}\n\n"
+        "and processor type, run\n\n"
+        f"pip download --only-binary :all: --python-version {sysconfig.get_python_version()} --dest wheels {wanted}\n\n"
         'Copy the folder "wheels" to this computer, and press "Install from wheels" in the panel, or call '
         "logic.installEngine(wheels=FOLDER)."
     )

@@ -73,7 +73,7 @@ def work(folder: Path, packages: Path, mode: str, wheels: str | None = None) -> 
     reporter = Reporter(folder / "progress.jsonl")
     bar = Progress(reporter)
     if mode == "install":
-        Packages.install(packages, Packages.stagingFolder(packages, folder), wheels, bar.part(0.0, 0.5).report)
+        Packages.install(packages, folder, wheels, bar.part(0.0, 0.5).report)
         bar = bar.part(0.5, 1.0)
         bar.report(0.0, "Starting the engine")
     if packages.is_dir():

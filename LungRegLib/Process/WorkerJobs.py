@@ -47,8 +47,10 @@ def ventilation(
         result = lungreg.ventilation(given, method=method, **options)
     answer = _pair(result) | {"ventilation": result.ventilation, "mapName": result.map_name}
     answer["ranges"]["ventilation"] = _usualRange(result.ventilation, result.exhale_lungs)
-    answer["notes"] = result.figures["notes"]
-    return answer | {"order": [_place(scan, given) for scan in (result.exhale, result.inhale)]}
+    order, figures = [_place(scan, given) for scan in (result.exhale, result.inhale)], result.figures
+    exhale, inhale = (scans[number].name for number in order)
+    breath = f"Exhale is {exhale} ({figures['exhale_ml']:.0f} ml), inhale is {inhale} ({figures['inhale_ml']:.0f} ml)."
+    return answer | {"order": order, "notes": [breath, *figures["notes"]]}
 
 
 def phases(
@@ -109,6 +111,7 @@ def functionalLung(result: Answer, progress: ProgressCallback, **options: Any) -
         "percentiles": found.percentiles,
         "segments": _croppedAll(found.segments),
         "responseSegments": _croppedAll(found.response_segments),
+        "rule": found.settings.description,
         "regions": found.regions,
         "densities": found.densities,
     }
@@ -125,9 +128,10 @@ def functionalLung(result: Answer, progress: ProgressCallback, **options: Any) -
     return answer
 
 
-def report(result: Answer, output: str, progress: ProgressCallback, **options: Any) -> str:
+def report(result: Answer, output: str, progress: ProgressCallback, **options: Any) -> Answer:
     progress(0.0, "Writing the report")
-    return str(lungreg.report(_restored(**result), output, progress=progress, **_plan(options)))
+    written = lungreg.report(_restored(**result), output, progress=progress, **_plan(options))
+    return {"path": written.path, "checks": [asdict(check) for check in written.checks], "passed": written.passed}
 
 
 def export(

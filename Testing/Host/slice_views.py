@@ -17,13 +17,12 @@ def pixels(image):
 class SliceViews:
     """Also stands in for the layout manager."""
 
-    def __init__(self, scene, application_logic, size=(440, 380)):
+    def __init__(self, scene, application_logic, size=(520, 340)):
         self.size = size
         self._application_logic = application_logic
         self._windows = {}
         self.logics = {}
         slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(scene, True)
-        scene.AddNode(slicer.vtkMRMLLayoutNode())
         for name, orientation in VIEWS.items():
             logic = self.logics[name] = slicer.vtkMRMLSliceLogic()
             logic.SetMRMLApplicationLogic(application_logic)
@@ -33,6 +32,8 @@ class SliceViews:
             node.SetOrientation(orientation)
             logic.ResizeSliceNode(*size)
             application_logic.GetSliceLogics().AddItem(logic)
+        self._layouts = slicer.vtkMRMLLayoutLogic()
+        self._layouts.SetMRMLScene(scene)
         # The application's views keep their size when a scene is closed.
         scene.AddObserver(
             scene.EndCloseEvent, lambda *_: [view.ResizeSliceNode(*size) for view in self.logics.values()]
