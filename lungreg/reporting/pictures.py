@@ -46,17 +46,24 @@ class Scale:
     low: float
     high: float
     unit: str = ""
+    is_logarithmic: bool = False
 
     @property
     def source(self) -> str:
-        return data_uri(self.paint(np.linspace(self.low, self.high, 256)[None]))
+        return data_uri(self.paint(self._steps(256)[None]))
 
     @property
     def ticks(self) -> list[str]:
-        return [f"{value:z.3g}" for value in np.linspace(self.low, self.high, 5)]
+        return [f"{value:z.3g}" for value in self._steps(5)]
 
     def paint(self, values: Array) -> Array:
-        return colormaps[self.colours]((values - self.low) / (self.high - self.low), bytes=True)[..., :3]
+        shares = np.interp(values, self._steps(256), np.linspace(0, 1, 256))
+        return colormaps[self.colours](shares, bytes=True)[..., :3]
+
+    def _steps(self, count: int) -> Array:
+        return (
+            np.geomspace(self.low, self.high, count) if self.is_logarithmic else np.linspace(self.low, self.high, count)
+        )
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -92,13 +93,33 @@ def report(
         found = load(result)
         found.require_scans()
         distances_mm = None if points is None else _landmark_distances(found, points, frame)
-        functional = None
-        if isinstance(found, Ventilation) or any(map(_is_given, functional_options.items())):
-            functional = functional_lung(found, progress=bar.part(0.1, 0.6).report, **functional_options)
+        views = Views(found.fixed, found.fixed_lungs)
+
+        def find_functional_lung() -> FunctionalLung | None:
+            if isinstance(found, Ventilation) or any(map(_is_given, functional_options.items())):
+                return functional_lung(found, progress=bar.part(0.1, 0.7).report, **functional_options)
+            return None
+
+        functional, motion, landmarks, alignment = _side_by_side(
+            find_functional_lung,
+            lambda: sections.motion(found, views),
+            lambda: [] if distances_mm is None else sections.landmarks(found, distances_mm),
+            lambda: sections.alignment(found, views),
+        )
+        bar.report(0.7, "Drawing the report")
+        ventilation, plan = _side_by_side(
+            lambda: sections.ventilation(functional, views) if functional else [],
+            lambda: sections.plan(functional) if functional and functional.plan else [],
+        )
+        parts = {
+            "Alignment": alignment,
+            "Motion": motion,
+            "Ventilation": ventilation,
+            "On the planning CT": plan,
+            "Landmarks": landmarks,
+        }
         checks = _checks(found, distances_mm, functional)
-        patient = _patient(found, functional) if name_patient else ""
-        bar.report(0.6, "Drawing the report")
-        page = _page(found, functional, distances_mm, checks, patient)
+        page = _page(found, functional, checks, parts, _patient(found, functional) if name_patient else "")
         if output is None:
             with adding_to_result(result) as staging:  # type: ignore[arg-type]
                 (staging / FILE_NAME).write_text(page, "utf-8")
@@ -109,6 +130,10 @@ def report(
                 file.write_text(page, "utf-8")
     path = Path(result, FILE_NAME) if output is None else Path(output)  # type: ignore[arg-type]
     return Report(path.expanduser(), [check for group in checks.values() for check in group])
+
+
+def _side_by_side(*steps: Callable[[], Any]) -> list[Any]:
+    return parallel_map(lambda step: step(), steps)
 
 
 def _is_given(option: tuple[str, Any]) -> bool:
@@ -180,19 +205,10 @@ def _identity_at_source(scan: Scan) -> dict[str, str]:
 def _page(
     result: Registration,
     functional: FunctionalLung | None,
-    distances_mm: Array | None,
     checks: dict[str, list[Check]],
+    parts: dict[str, list[Any]],
     patient: str,
 ) -> str:
-    views = Views(result.fixed, result.fixed_lungs)
-    builders = {
-        "Alignment": lambda: sections.alignment(result, views),
-        "Motion": lambda: sections.motion(result, views),
-        "Ventilation": lambda: sections.ventilation(functional, views) if functional else [],
-        "On the planning CT": lambda: sections.plan(functional) if functional and functional.plan else [],
-        "Landmarks": lambda: [] if distances_mm is None else sections.landmarks(result, distances_mm),
-    }
-    parts = dict(zip(builders, parallel_map(lambda build: build(), builders.values()), strict=True))
     every = [check for group in checks.values() for check in group]
     templates = Environment(
         loader=FileSystemLoader(Path(__file__).parent),

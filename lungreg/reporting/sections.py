@@ -48,7 +48,7 @@ def motion(result: Registration, views: Views) -> list[Picture]:
 
     jacobian, uncertainty = result.extra_map("jacobian"), result.extra_map("uncertainty")
     factors, doubts_mm = sample(jacobian, points_mm), sample(uncertainty, points_mm)
-    reach = min(round_up(max(np.percentile(np.abs(factors - 1), 98), 0.05)), 2)
+    reach = 1 + round_up(max(np.percentile(np.abs(factors - 1), 98), 0.05))
     grown = f"The factor by which volume changes. In the lungs {factors.mean():.2f} on average, "
     grown += f"from {factors.min():.2f} to {factors.max():.2f}."
     unsure = f"How loosely the images fix the motion: a ranking, and no bound. Median {np.median(doubts_mm):.1f} mm."
@@ -56,7 +56,7 @@ def motion(result: Registration, views: Views) -> list[Picture]:
         views.field(
             "Displacement", moved, forward, offset_mm, Scale("viridis", 0, round_up(max(lengths_mm.max(), 1)), "mm")
         ),
-        views.map("Jacobian", grown, jacobian, Scale("RdBu_r", 1 - reach, 1 + reach)),
+        views.map("Jacobian", grown, jacobian, Scale("RdBu_r", 1 / reach, reach, is_logarithmic=True)),
         views.map("Uncertainty", unsure, uncertainty, Scale("magma", 0, round_up(np.percentile(doubts_mm, 99)), "mm")),
     ]
 
