@@ -132,6 +132,15 @@ def test_what_one_scan_does_not_cover_is_named_and_not_judged(sound):
     assert names.COVERAGE in failed(sound, moving=away, moving_lungs=Volume(sound.moving_lungs.voxels, away.grid))
 
 
+def test_a_collapsed_and_a_missing_lung_are_named(sound):
+    right = sound.moving_lungs.voxels == 1
+    moving = replace(sound.moving, voxels=np.where(right, np.int16(30), sound.moving.voxels))
+    left = Volume(sound.moving_lungs.voxels * ~right, sound.moving.grid)
+    message = checked(sound, moving=moving, moving_lungs=left)[names.COVERAGE].message
+    assert "of the lungs in the fixed scan, at the right, holds no air in the moving scan" in message
+    assert "Only the left lung is outlined in the moving scan." in message
+
+
 def test_a_shallow_breath_fails():
     assert check_breath(3000, 3050).status == "fail"
     assert check_breath(3000, 3200).status == "pass"

@@ -10,6 +10,7 @@ import numpy as np
 
 from lungreg.analysis.checks_match import CLOSE_CORRELATION, Lungs, Overlap, Windows
 from lungreg.analysis.checks_sorting import worst_seam
+from lungreg.features.lung_masks import LEFT, RIGHT
 from lungreg.geometry.field import Motion
 from lungreg.geometry.field_algebra import jacobian, move_points
 from lungreg.geometry.grid import Array
@@ -69,7 +70,7 @@ def check_registration(
     """
     here, there = parallel_map(lambda pair: Lungs.of(*pair), [(fixed, fixed_lungs), (moving, moving_lungs)])
     uncovered = here.uncovered(motion.forward, moving), there.uncovered(motion.backward, fixed)
-    coverage = _coverage((fixed, moving), (here, there), uncovered)
+    coverage = _coverage((fixed, moving), (here, there), motion, uncovered)
     if uncovered[0].all() or uncovered[1].all():
         return [_folds(motion), coverage]
     overlap = Overlap.of(here, there, motion.forward)
@@ -163,25 +164,30 @@ def _sorting(scans: tuple[Scan, Scan], lungs: tuple[Lungs, Lungs]) -> Check:
     for scan, part in zip(scans, lungs, strict=True):
         if seam := worst_seam(part.hu, part.inside):
             limit_mm = max(SMALLEST_SEAM_MM, 1.25 * seam.spacing_mm)
-            finding = f"The largest jump between slices is {seam.jump_mm:.1f} mm, in {scan.name} at S = {seam.level_mm:.0f} mm."
+            place = f"in {scan.name} at S = {seam.level_mm:.0f} mm"
+            finding = f"The largest jump between slices is {seam.jump_mm:.1f} mm, {place}."
             failure = "A slab comes from another depth of breath, and the motion near it is false."
             checks.append(_at_most(SORTING, seam.jump_mm, limit_mm, finding, failure))
     unknown = Check(SORTING, "not assessed", "The slices are too few or too thick to show a seam.")
     return worst_of([unknown, *checks])
 
 
-def _coverage(scans: tuple[Scan, Scan], lungs: tuple[Lungs, Lungs], uncovered: tuple[Array, Array]) -> Check:
-    shares = [float(points.mean()) if points.size else 1.0 for points in uncovered]
-    findings = [
-        f"{share:.0%} of the lungs in {scan.name}, {_place(part.points_mm[points].mean(axis=0), part)}, "
-        f"is not covered by {other.name}."
-        for scan, other, part, points, share in zip(scans, scans[::-1], lungs, uncovered, shares, strict=True)
-        if points.any() and share >= 0.005
-    ]
-    finding = (
-        " ".join([*findings, "The motion there is a guess."]) if findings else "Each scan covers the other's lungs."
-    )
-    return _at_least(COVERAGE, 1 - min(shares), LEAST_COVERAGE, finding, "The scans have too little lung in common.")
+def _coverage(
+    scans: tuple[Scan, Scan], lungs: tuple[Lungs, Lungs], motion: Motion, uncovered: tuple[Array, Array]
+) -> Check:
+    findings = []
+    for n, field in enumerate((motion.forward, motion.backward)):
+        airless = lungs[n].airless(field, scans[1 - n]) & ~uncovered[n]
+        for points, least, words in ((uncovered[n], 0.005, "is not covered by"), (airless, 0.01, "holds no air in")):
+            if points.any() and (share := points.mean()) >= least:
+                place = _place(lungs[n].points_mm[points].mean(axis=0), lungs[n])
+                findings.append(f"{share:.0%} of the lungs in {scans[n].name}, {place}, {words} {scans[1 - n].name}.")
+    findings.append("The motion there is a guess." if findings else "Each scan covers the other's lungs.")
+    for label, side in ((RIGHT, "right"), (LEFT, "left")):
+        if alone := [scan.name for scan, part in zip(scans, lungs, strict=True) if part.labels == {label}]:
+            findings.append(f"Only the {side} lung is outlined in {' and '.join(alone)}.")
+    covered = max(1 - points.mean() if points.size else 0 for points in uncovered)
+    return _at_least(COVERAGE, covered, LEAST_COVERAGE, " ".join(findings), "The scans have too little lung in common.")
 
 
 def _place(point_mm: Array, lungs: Lungs) -> str:

@@ -19,6 +19,7 @@ _POINTS = 8000
 _BLOCK_MM = 9.0  # a window is two blocks wide
 _REGION_BLOCKS = 7
 _BRIGHTEST_HU = -200  # so that a contrast agent, metal or a tumour's core does not outweigh the vessels
+_AERATED_HU = -500
 _FAINTEST_HU = 25  # a window that varies less holds noise and no vessels
 _BEST_PERCENT = 10
 _ABOVE_NOISE = 4  # in variance; a window with less may not correlate even if it is well registered
@@ -36,6 +37,8 @@ class Lungs:
     inside: Array
     points_mm: Array
     """An even sample of the lungs."""
+    labels: set[int]
+    """The mask's values at those points."""
 
     @classmethod
     def of(cls, scan: Volume, mask: Volume) -> Lungs:
@@ -53,20 +56,32 @@ class Lungs:
         inside = share.voxels > 0.5
         voxels = np.flatnonzero(inside)
         picks = np.unravel_index(voxels[:: len(voxels) // _POINTS + 1], grid.shape)
-        return cls(regrid(scan, grid), share, inside, grid.to_mm(np.stack(picks[::-1], axis=-1)))
+        points_mm = grid.to_mm(np.stack(picks[::-1], axis=-1))
+        labels = set(sample(mask, points_mm, order="nearest").tolist()) - {0}
+        return cls(regrid(scan, grid), share, inside, points_mm, labels)
 
     def uncovered(self, field: Field, other: Volume) -> Array:
         """Which of the points have no counterpart in the other scan: they land beyond it, or in its padding."""
         moved_mm = move_points(field, self.points_mm)
         return ~other.grid.contains(moved_mm) | _padding(other, moved_mm)
 
+    def airless(self, field: Field, other: Volume) -> Array:
+        """Which of the points hold air, but land well inside solid tissue: a collapse, an effusion or a new tumour."""
+        moved_mm = move_points(field, self.points_mm)
+        airless = (sample(other, moved_mm) > _BRIGHTEST_HU) & (sample(self.hu, self.points_mm) < _AERATED_HU)
+        airless[airless] = (_around(other, moved_mm[airless]) > _BRIGHTEST_HU).all(axis=1)
+        return airless
+
+
+def _around(scan: Volume, points_mm: Array) -> Array:
+    """The values on the six sides of each point."""
+    return sample(scan, points_mm[:, None] + np.vstack([np.eye(3), -np.eye(3)]) * _VOXEL_MM)
+
 
 def _padding(scan: Volume, points_mm: Array) -> Array:
     """Padding is exactly air for several voxels in a row, which no lung is."""
-    blank = np.flatnonzero(sample(scan, points_mm) == AIR_HU)
-    around = points_mm[blank, None] + np.vstack([np.eye(3), -np.eye(3)]) * _VOXEL_MM
-    padding = np.zeros(len(points_mm), bool)
-    padding[blank] = (sample(scan, around.reshape(-1, 3)).reshape(-1, 6) == AIR_HU).sum(axis=1) >= 4
+    padding = sample(scan, points_mm) == AIR_HU
+    padding[padding] = (_around(scan, points_mm[padding]) == AIR_HU).sum(axis=1) >= 4
     return padding
 
 
@@ -91,7 +106,7 @@ class Overlap:
     def dice(self) -> float:
         first, second = self.fixed.inside & self.covered, (self.moving_share > 0.5) & self.covered
         both = np.count_nonzero(first & second)
-        return float(2 * both / max(np.count_nonzero(first) + np.count_nonzero(second), 1))
+        return float(2 * both / (np.count_nonzero(first) + np.count_nonzero(second) or 1))
 
     def surface_distance_mm(self) -> float:
         """The mean distance between the lungs' surfaces: the volume between them over their area."""
@@ -135,7 +150,7 @@ class Windows:
         return float((self.correlation.voxels[self.judged] >= correlation).mean())
 
     def worst_region(self) -> tuple[float, Array]:
-        """The largest share of poorly matched windows in a region the size of a small lobe, and that region's centre."""
+        """The largest share of poor windows in a region the size of a small lobe, and that region's centre."""
         poor_count, count = _summed(np.stack([self.poor, self.judged]).astype(np.float32), _REGION_BLOCKS)
         shares = poor_count / np.maximum(count, count.max() / 2)
         first = np.array(np.unravel_index(shares.argmax(), shares.shape))[::-1]

@@ -48,8 +48,8 @@ def worst_seam(scan: Volume, lungs: Array) -> Seam | None:
         return float(np.minimum(np.abs(hu[first][where] - hu[second][where]), _CAP_HU).mean())
 
     def jump_mm(k: int) -> float:
-        below = [difference(max(k - gap, 0), k) for gap in gaps]
-        above = [difference(k + 1, min(k + 1 + gap, len(hu) - 1)) for gap in gaps]
+        below = [difference(max(k - gap, 0), k) for gap in gaps.tolist()]
+        above = [difference(k + 1, min(k + 1 + gap, len(hu) - 1)) for gap in gaps.tolist()]
         scale = np.maximum.accumulate(np.add(below, above) / 2)
         return float(np.interp(difference(k, k + 1), scale, gaps - 1)) * spacing_mm
 

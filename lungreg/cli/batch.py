@@ -1,6 +1,9 @@
 """`lungreg batch`."""
 
+import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -46,7 +49,7 @@ def batch(
         elif not quiet:
             print(f"{row['id']}: {PASSED}, {row['seconds']} s", flush=True)
 
-    with progress_bar(quiet) as progress:
+    with _without_logs(), progress_bar(quiet) as progress:
         result = job.batch(
             table,
             output,
@@ -71,3 +74,13 @@ def batch(
         print(f"Kept from an earlier run: {len(result.reused)}. The figures are in {output / job.TABLE}.")
     if not result.passed:
         raise typer.Exit(BAD_INPUT if counts[ERROR] else FAILED_CHECKS)
+
+
+@contextmanager
+def _without_logs() -> Iterator[None]:
+    """Dask logs tracebacks when it is interrupted or loses a peer. The batch says what matters in one line."""
+    logging.disable(logging.ERROR)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)

@@ -28,20 +28,20 @@ _MAP_FIGURES = ("map", "volume_change_ml", "jacobian_sum_ml", "map_sum_ml", "mas
 
 
 def measured(plan: Plan, case: Case) -> tuple[Registration, Row]:
-    scans: Any = case.pair()
+    first, second = (case.inputs[role] for role in case.roles)
     masks = case.pair("mask")
     if case.pair("landmarks").count(None) == 1:
         raise InputError(f"Line {case.line} of the table has landmarks for one scan only.")
-    shared: dict[str, Any] = {"preset": plan.settings, "seed": plan.seed}
+    shared: dict[str, Any] = {"preset": plan.settings, "seed": plan.seed, **plan.map_options}
     result: Registration
     if case.roles == VENTILATION:
-        result = breath = ventilation(*scans, masks=masks, map=plan.map, **plan.map_options, **shared)
+        result = breath = ventilation(first, second, masks=masks, map=plan.map, **shared)
         is_reversed = breath.exhale_given == 1
         row = {"scans_swapped": not is_reversed, **_kernels(breath), **_ventilation(breath, case)}
     else:
-        result, is_reversed = register(*scans, fixed_mask=masks[0], moving_mask=masks[1], **shared), False
+        result, is_reversed = register(first, second, fixed_mask=masks[0], moving_mask=masks[1], **shared), False
         row = _volumes(result, case)
-    checks = {}
+    checks: Row = {}
     for check in result.checks:
         checks |= {f"check_{column_key(check.name)}": check.status, column_key(check.name): check.value}
     row |= _landmarks(result, case, is_reversed) | result.summary["quality"] | checks
@@ -72,7 +72,7 @@ def _volumes(result: Registration, case: Case) -> Row:
     lobes = _lobes(result, case)
     moved = {name: moved_mask(lobe, result.moving.grid, result.motion.swapped()) for name, lobe in lobes.items()}
     fixed, moving = Regions(result.fixed_lungs, lobes), Regions(result.moving_lungs, moved)
-    row = {}
+    row: Row = {}
     for region, fixed_ml, moving_ml in zip(fixed.names, fixed.volumes_ml, moving.volumes_ml, strict=True):
         row |= {f"{_prefix(region)}fixed_ml": fixed_ml, f"{_prefix(region)}moving_ml": moving_ml}
     return row

@@ -30,6 +30,7 @@ _CONNECT_S = 10
 _POLL_S = 0.5
 _LOCAL_PATIENCE_S = 60
 _LOOPBACK = "127.0.0.1"
+_LEAVE_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"  # to the client, which ends its workers
 _RELIEFS = ("target", "spill", "pause")
 _ONE_TASK = threading.Lock()  # a task of an interrupted run may still be at work in this process
 
@@ -107,6 +108,7 @@ class Workers:
             dashboard_address=None,
             scheduler_kwargs={"dashboard_address": f"{_LOOPBACK}:0"},  # Dask serves HTTP even without a dashboard
             silence_logs=logging.CRITICAL,
+            preload=[_LEAVE_CTRL_C],
         )
 
     def _hand_out(

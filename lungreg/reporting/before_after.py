@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from pathlib import Path
 
-import numpy as np
 from matplotlib.figure import Figure
 
 from lungreg.jobs.demo import Demo
@@ -24,8 +23,8 @@ def draw_before_and_after(demo: Demo, path: Path) -> None:
         )
         for stage, (field, distances_mm) in stages.items()
     }
-    widths = np.array([(picture := next(iter(rows.values()))[name]).shape[1] / len(picture) for name in _PLANES])
-    figure = Figure((_WIDTH_INCHES, 2 * _WIDTH_INCHES / widths.sum() + 0.5), dpi=110, layout="constrained")
+    widths = [(picture := next(iter(rows.values()))[name]).shape[1] / len(picture) for name in _PLANES]
+    figure = Figure((_WIDTH_INCHES, 2 * _WIDTH_INCHES / sum(widths) + 0.5), dpi=110, layout="constrained")
     figure.suptitle("Inhale in magenta and exhale in green: grey where they agree")
     axes = figure.subplots(2, len(_PLANES), width_ratios=widths)
     for row, (label, pictures) in zip(axes, rows.items(), strict=True):
