@@ -44,6 +44,7 @@ BREATHS = {
     "stretch": Breath(60),
     "uneven": Breath(54, widening=0.09, unevenness=1.0),
     "tidal": Breath(20, widening=0.025, unevenness=0.4, defects=3, expansion=0.15),
+    "even_tidal": Breath(20, widening=0.025, unevenness=0.15, defects=2, expansion=0.15),
     "breath_hold": Breath(50, widening=0.16, unevenness=0.4, defects=3, expansion=0.65),
 }
 

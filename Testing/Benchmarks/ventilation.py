@@ -59,7 +59,7 @@ def known_result(name, method):
 
 def truth(method):
     print("Known truth: rank correlation (default 0.93, hyper-label 0.85), Dice of the lowest fifths (default 0.85)")
-    for breath in BREATHS:
+    for breath in ("even_tidal", *BREATHS):
         pair, result = known(breath), known_result(breath, method)
         inside = result.exhale_lungs.voxels > 0
         true = pair.ventilation.voxels[inside]
