@@ -33,12 +33,23 @@ def assert_same(scan, volume):
     np.testing.assert_array_equal(scan.voxels, volume.voxels)
 
 
+def assert_as_itk_reads_it(scan, folder):
+    """Slice by slice: SimpleITK 2.5 turns a whole series upside down if SpacingBetweenSlices is negative."""
+    files = sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder))
+    for k, (plane, file) in enumerate(zip(scan.voxels, files, strict=True)):
+        image = sitk.ReadImage(file)
+        np.testing.assert_array_equal(plane, sitk.GetArrayFromImage(image)[0])
+        np.testing.assert_allclose(
+            scan.grid.to_mm((9, 5, k)), image.TransformIndexToPhysicalPoint((9, 5, 0)), atol=1e-3
+        )
+
+
 def test_a_series_is_read_as_itk_reads_it_and_keeps_its_identity(small, tmp_path):
     slices = ct_slices(small)
     files = save(slices, tmp_path)
     scan = load_scan(tmp_path)
     assert_same(scan, small)
-    assert_same(scan, from_sitk(sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(tmp_path)))))
+    assert_as_itk_reads_it(scan, tmp_path)
     assert_same(load_scan(files[3]), small)
     assert scan.dicom["PatientName"] == "Müller^Zoë"
     assert [one.sop_instance_uid for one in scan.dicom_slices] == [one.SOPInstanceUID for one in slices]
@@ -282,11 +293,10 @@ def test_a_real_4dct_as_it_comes_and_shuffled_into_one_folder(data, tmp_path):
     (tmp_path / "heap").mkdir()
     for n, file in zip(np.random.default_rng(0).permutation(len(files)), files, strict=True):
         shutil.copy(file, tmp_path / "heap" / str(n))
-    by_itk = from_sitk(sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(files[-1].parent))))
     assert pydicom.dcmread(files[-1]).SeriesDescription == "90.0%"
     for folder in ("tidy", "heap"):
         phases = find_phases(tmp_path / folder).phases
         assert [phase.label for phase in phases] == [f"{percent}%" for percent in range(0, 100, 10)]
-        assert_same(phases[-1].load(), by_itk)
-    unscaled = load_scan(brighter(by_itk, 1024))
+        assert_as_itk_reads_it(phases[-1].load(), files[-1].parent)
+    unscaled = load_scan(brighter(phases[-1].load(), 1024))
     assert (unscaled.stored_offset_hu, unscaled.hu_doubt) == (1024, "")
