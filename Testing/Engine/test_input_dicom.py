@@ -202,7 +202,7 @@ def test_the_ct_is_meant_among_its_by_products(small, tmp_path):
 
 
 def test_several_scans_are_listed_and_a_listed_file_chooses_one(small, tmp_path):
-    volumes = {"Inspiration": small, "Expiration": brighter(small, 9)}
+    volumes = {"Maximum inspiration": small, "Expiration": brighter(small, 9)}
     save([one for name, volume in volumes.items() for one in ct_slices(volume, SeriesDescription=name)], tmp_path)
     with pytest.raises(InputError, match="holds 2 scans") as refusal:
         load_scan(tmp_path)

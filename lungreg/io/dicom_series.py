@@ -26,7 +26,7 @@ Item = TypeVar("Item")
 _SAME_PLACE_MM = 0.01
 _ROUNDING_MM = 0.11  # scanners write positions with as little as one decimal
 _LISTED = 24
-_PROJECTION = re.compile(r"(?i)(?<![a-z])t?-?(mip|min[-_ ]?ip|max[-_ ]?ip|m(ax|in)imum|m(ax|in)_ip)(?![a-z])")
+_PROJECTION = re.compile(r"(?i)(?<![a-z])t?(mip|m(ax|in)[-_ ]?ip|m(ax|in)\w* intensity|(?<=\\)m(ax|in)imum)(?![a-z])")
 
 
 @dataclass(frozen=True, eq=False)

@@ -94,7 +94,7 @@ def _phases_at(path: Path, is_listed: bool, left_out: list[str]) -> list[Phase]:
         files = sorted(
             (file for file in path.iterdir() if is_image_file(file) and file.name[0] != "."), key=natural_key
         )
-        scans = [file for file in files if not _NOT_A_SCAN.search(file.name)]
+        scans = preferred(files, lambda file: not _NOT_A_SCAN.search(file.name))
         if len(scans) < 2:
             return _dicom_phases(path, is_listed, left_out)
         left_out += [f"{file.name}: not a scan, by its name" for file in files if file not in scans]
