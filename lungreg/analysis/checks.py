@@ -92,10 +92,10 @@ def check_registration(
 
 
 def check_breath(exhale_ml: float, inhale_ml: float) -> Check:
-    """Whether the lungs' volume changes enough to measure ventilation."""
+    """Whether the lungs' volume changes enough to measure ventilation or a tumour's path."""
     growth = inhale_ml / exhale_ml - 1
     finding = f"The lungs grow by {growth:.1%} ({inhale_ml - exhale_ml:.0f} ml)."
-    failure = f"A breath under {SHALLOWEST_BREATH:.0%} is too shallow to measure ventilation."
+    failure = f"A breath under {SHALLOWEST_BREATH:.0%} is too shallow to measure."
     return _at_least(BREATH, growth, SHALLOWEST_BREATH, finding, failure)
 
 

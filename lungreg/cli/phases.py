@@ -10,7 +10,7 @@ import typer
 
 from lungreg.cli import options
 from lungreg.cli.console import conclude, progress_bar
-from lungreg.io.output import check_output_folder
+from lungreg.io.output import check_output_folder, output_folder
 
 if TYPE_CHECKING:
     from lungreg.jobs.phases_result import Phases
@@ -39,7 +39,7 @@ def phases(
 ) -> None:
     """Register every phase of a 4DCT to one of them.
 
-    DIR gets a transform sequence for Slicer, a folder for each phase, the lung volumes (phases.csv) and the
+    DIR gets a transform sequence for Slicer, a folder for each phase, the lung volumes (phases.csv, cycle.png) and the
     mid-position CT. With a contour it also gets that in each phase, its union (itv.nrrd) and its centre's path.
     """
     settings = options.chosen_settings(method, preset, changes)
@@ -47,6 +47,7 @@ def phases(
     with progress_bar(quiet) as progress:
         from lungreg.jobs import phases as job
         from lungreg.kernels.threads import using_threads
+        from lungreg.reporting.cycle_plot import draw_cycle
 
         with using_threads(threads):
             result = job.phases(
@@ -58,7 +59,9 @@ def phases(
                 seed=seed,
                 progress=progress,
             )
-            result.save(output, overwrite, warped=warped)
+            with output_folder(output, overwrite) as staging:
+                result.write(staging, warped=warped)
+                draw_cycle(result, staging / "cycle.png")
     conclude(result.checks, [*_outcome(result), f"Saved in {output}."], quiet)
 
 

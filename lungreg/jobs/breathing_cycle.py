@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +13,7 @@ from lungreg.errors import InputError
 from lungreg.features.lung_masks import lung_masks, volume_ml
 from lungreg.geometry.scan import Scan
 from lungreg.geometry.volume import Volume
+from lungreg.io.dicom_series import Series
 from lungreg.io.phases import Phase, find_phases
 from lungreg.kernels.threads import parallel_map, thread_count
 from lungreg.progress import Progress
@@ -86,5 +87,7 @@ def read_cycle(sources: PhaseSources, progress: Progress | None = None, *, extre
 
 def _measured(phase: Phase) -> tuple[Scan, Volume, float]:
     scan = phase.load()
+    if isinstance(phase.source, Series):  # a file leads back to this phase, where the folder holds them all
+        scan = replace(scan, path=phase.source.files[0])
     lungs = lung_masks(scan)
     return scan, lungs, volume_ml(lungs)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from lungreg.analysis.checks import Check, all_passed, worst_of
+from lungreg.analysis.checks import Check, all_passed, check_breath, worst_of
 from lungreg.analysis.trajectory import Track
 from lungreg.features.lung_masks import volume_ml
 from lungreg.geometry.field import Field, Motion
@@ -71,13 +71,13 @@ class Phases:
 
     @cached_property
     def checks(self) -> list[Check]:
-        """Each check in the phase where it came out worst."""
+        """Each check in the phase where it came out worst, and the depth of the breath."""
         by_name: dict[str, list[Check]] = {}
         for n, result in self.registrations.items():
             for check in result.checks:
                 named = replace(check, message=f"Phase {self.labels[n]}: {check.message}")
                 by_name.setdefault(check.name, []).append(named)
-        return [worst_of(checks) for checks in by_name.values()]
+        return [*map(worst_of, by_name.values()), check_breath(min(self.volumes_ml), max(self.volumes_ml))]
 
     @property
     def passed(self) -> bool:
