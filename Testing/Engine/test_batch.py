@@ -22,7 +22,7 @@ def scheduler():
     web = {"dashboard_address": "127.0.0.1:0"}
     options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None, "scheduler_kwargs": web}
     with LocalCluster(n_workers=1, threads_per_worker=2, processes=False, memory_limit=0, **options) as cluster:
-        yield cluster.scheduler_address
+        yield cluster
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +68,12 @@ def test_bad_cases_are_recorded_and_a_good_one_equals_a_single_run(thorax_files,
         f"gone;gone.nrrd;{files.exhale}\nblank;{files.inhale};\n"
     )
     out = tmp_path / "out"
-    assert run(["batch", tmp_path / "cases.csv", "-o", out, "--scheduler", scheduler, "--preset", "fast"]) == 2
+    assert (
+        run(
+            ["batch", tmp_path / "cases.csv", "-o", out, "--scheduler", scheduler.scheduler_address, "--preset", "fast"]
+        )
+        == 2
+    )
     assert "1 ok, 0 with failed checks, 3 with errors" in capsys.readouterr().out
     rows = rows_of(out)
     assert list(rows) == ["cut", "'=1+1", "gone", "blank"]

@@ -49,6 +49,13 @@ def batch(
         elif not quiet:
             print(f"{row['id']}: {PASSED}, {row['seconds']} s", flush=True)
 
+    stages = [""]
+
+    def log_waiting(_: float, stage: str) -> None:
+        if scheduler and stage == job.WAITING != stages[0]:
+            print(f"{stage} at {scheduler}.", file=sys.stderr, flush=True)
+        stages[0] = stage
+
     with _without_logs(), progress_bar(quiet) as progress:
         result = job.batch(
             table,
@@ -61,7 +68,7 @@ def batch(
             map=map,
             warped=warped,
             seed=seed,
-            progress=progress,
+            progress=progress or log_waiting,
             on_case=show,
         )
     counts = result.counts

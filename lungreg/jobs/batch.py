@@ -25,6 +25,8 @@ from lungreg.settings.maps import DEFAULT_MAP, MapSettings, map_kind
 from lungreg.settings.registration import RegistrationSettings
 
 TABLE = "results.csv"
+WAITING = "Waiting for a worker"
+"""The stage that `progress` gets while the cluster has no worker that is ready."""
 _MARK = ".lungreg-batch"  # says that the folder's table is ours to replace
 _FORMAT_VERSION = 1
 
@@ -115,7 +117,7 @@ def batch(
 
         report()
         missing = [case for case in cases if case.id not in rows]
-        with closing(cluster.run(partial(run_case, plan), missing, partial(report, "Waiting for a worker"))) as answers:
+        with closing(cluster.run(partial(run_case, plan), missing, partial(report, WAITING))) as answers:
             for case, answer in answers:
                 row, is_reused = (error_row(answer.cause), False) if isinstance(answer, Lost) else answer
                 rows[case.id] = _named(case, row)
