@@ -97,7 +97,7 @@ def plot(summary, path):
     axes.set(xscale="log", yscale="log", xlabel="Seconds a pair, whole process", ylabel="Mean landmark error, mm")
     axes.set_title(machine())
     axes.margins(0.15)
-    for axis, ticks in ((axes.xaxis, (1, 2, 5)), (axes.yaxis, (1, 1.2, 1.5, 2, 3, 5, 7))):
+    for axis, ticks in ((axes.xaxis, (1, 2, 5)), (axes.yaxis, (1, 1.2, 1.4, 1.6, 1.8, 2, 2.5, 3, 5, 7))):
         axis.set(major_locator=LogLocator(subs=ticks), major_formatter=FormatStrFormatter("%g"))
         axis.set_minor_formatter(NullFormatter())
     axes.grid(alpha=0.3)
@@ -106,17 +106,20 @@ def plot(summary, path):
 
 
 def _name_points(axes, summary):
-    """Put each name on the first side of its point where it covers nothing."""
+    """Put each name on the first side of its point where it covers nothing, with a line to the point."""
     axes.figure.draw_without_rendering()
     taken = [line.get_window_extent() for line in axes.lines]
-    sides = [(side * 7, lift) for lift in (0, 9, -9, 18, -18) for side in (1, -1)]
+    sides = [(side * 9, lift) for lift in (0, 9, -9, 18, -18) for side in (1, -1)]
     for line, name in zip(axes.lines, summary, strict=True):
         label = axes.annotate(name, line.get_xydata()[0], (0, 0), textcoords="offset points", color=line.get_color())
         for offset in sides:
             label.set(position=offset, ha="left" if offset[0] > 0 else "right", va="center")
-            if not label.get_window_extent().count_overlaps(taken):
+            box = label.get_window_extent()
+            if not box.count_overlaps(taken) and axes.bbox.x0 < box.x0 and box.x1 < axes.bbox.x1:
                 break
-        taken.append(label.get_window_extent())
+        taken.append(box)
+        leader = {"arrowstyle": "-", "color": line.get_color(), "linewidth": 0.6, "shrinkA": 0}
+        axes.annotate("", label.xy, offset, textcoords="offset points", arrowprops=leader)
 
 
 def main(arguments=None):

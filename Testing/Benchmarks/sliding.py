@@ -33,11 +33,11 @@ def _sigmoid(likeness, threshold):
     return special.expit((likeness - threshold) / _SIGMOID_WIDTH)
 
 
-def variants(**changes):
+def variants():
     """The stages of each variant, by name."""
 
-    def changed(**more):
-        return stages(load_settings("supervoxel", "paper", **changes, **more))
+    def changed(**changes):
+        return stages(load_settings("supervoxel", "paper", **changes))
 
     return {
         "published": changed(),
@@ -45,7 +45,6 @@ def variants(**changes):
         "no-relaxation": changed(relaxation=0),
         "unguided-filter": changed(filter_smoothness=100),
         "no-filter": changed(filter_radius=0),
-        "no-relaxation-unguided": changed(relaxation=0, filter_smoothness=100),
         "neither": changed(relaxation=0, filter_radius=0),
     }
 

@@ -43,7 +43,7 @@ def slic(image: Volume, voxels_each: int, compactness: float, *, rounds: int = 1
 def _seeds(shades: Array, counts: Array) -> Array:
     """Rows of (k, j, i, shade) on a regular lattice, each moved to the flattest of the 27 voxels around it."""
     shape = np.array(shades.shape)
-    lattice = ((np.indices(counts).reshape(3, -1).T + 0.5) * shape / counts).astype(int)
+    lattice = ((np.indices(counts.tolist()).reshape(3, -1).T + 0.5) * shape / counts).astype(int)
     around = np.array(list(itertools.product((0, -1, 1), repeat=3)))
     k, j, i = (np.clip(lattice[:, axis, None] + around[:, axis], 0, shape[axis] - 1) for axis in range(3))
     (k0, k1), (j0, j1), (i0, i1) = (
