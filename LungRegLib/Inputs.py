@@ -38,7 +38,7 @@ class ChosenScan:
             result.refer(role, self.source, self.shown)
             return self.source
         name = self.shown.name + " (as registered)" * (self.shown.name == self.source.GetName())
-        return result.add(role, addVolume(self.shown, name), self.shown)
+        return result.add(role, addVolume(self.shown, name, autoWindow=True), self.shown)
 
 
 def phasesOf(scans: Node | Sequence[Part]) -> list[ChosenScan]:

@@ -79,7 +79,7 @@ def addMoved(moved: Any, result: Result, item: Node, target: Node, labels: list[
         return result.file(addSegmentation(moved, name, target))
     if not isinstance(moved, Volume):
         return result.file(Points.addPoints(moved, labels, name, item.GetClassName()))
-    node = addVolume(moved, name, item.GetClassName())
+    node = addVolume(moved, name, item.GetClassName(), autoWindow=True)
     node.SetVoxelValueQuantity(item.GetVoxelValueQuantity())
     node.SetVoxelValueUnits(item.GetVoxelValueUnits())
     if item.GetDisplayNode():
@@ -115,6 +115,7 @@ def addFunctionalLung(answer: Answer, result: Result, planningCT: ChosenScan | N
             "planVentilation", _ventilation(result, answer["planMap"], f"Ventilation on {there}", answer["range"])
         )
         result.add("planFunctionalLung", addSegmentation(answer["planSegments"], f"Functional lung on {there}", ct))
+        result.planFunctionalLung.GetDisplayNode().SetVisibility2DFill(False)  # outlines, over the map
     if histogram := answer.get("histogram"):
         result.add("doseFigures", Tables.addTable(answer["doseFigures"], answer["doseFigures"].title))
         table = result.add("histogram", Tables.addTable(histogram, f"{histogram.title} (table)"))
@@ -132,6 +133,7 @@ def addPhases(answer: Answer, given: Sequence[ChosenScan], sequence: Node | None
     here = reference.shown.name
     result = _start(f"Breathing cycle of {sequence.GetName() if sequence else here}", reference, answer)
     fixed = reference.record(result, "fixed")
+    isGiven = sequence is not None
     if sequence:
         values = [sequence.GetNthIndexValue(number) for number in answer["order"]]
     else:
@@ -141,6 +143,8 @@ def addPhases(answer: Answer, given: Sequence[ChosenScan], sequence: Node | None
     browser = browserOf(sequence) or addNode("vtkMRMLSequenceBrowserNode", result.name)
     result.refer("browser", browser)
     result.refer("playingScan", Sequences.play(sequence, browser))
+    if not isGiven:
+        Colours.setWindow(result.file(result.playingScan), *Colours.lungWindow(answer["storedRanges"]["fixed"]))
 
     def addPlaying(roles: tuple[str, str], name: str, frames: Any) -> None:
         node = result.add(roles[0], Sequences.addSequence(zip(values, frames, strict=True), name, sequence))
@@ -151,7 +155,8 @@ def addPhases(answer: Answer, given: Sequence[ChosenScan], sequence: Node | None
     addPlaying(("transforms", "playingTransform"), f"Transform {here} to each phase", fields)
     for node in (result.transforms, result.playingTransform):
         node.SetAttribute(Transforms.INTERPOLATION, "linear")
-    result.add("midPosition", addVolume(answer["midPosition"], "Mid-position CT"))
+    middle = result.add("midPosition", addVolume(answer["midPosition"], "Mid-position CT"))
+    Colours.setWindow(middle, *Colours.lungWindow())
     table = result.add("curve", Tables.addTable(answer["curve"], f"{answer['curve'].title} (table)"))
     result.add("curveChart", Tables.addChart(table, "Lung volume", range(1, 2), table.GetColumnName(1)))
     if answer["contours"]:

@@ -185,6 +185,8 @@ def _field(result: Result) -> str:
         name = f"{result.name} (field, {logic.GetSliceNode().GetLayoutName()} view)"
         node = _temporary(result, addColourVolume(converter.GetOutput(), field.grid, name))
         Colours.setWindow(node, 0, 255)
+        node.GetDisplayNode().SetThreshold(1, 255)  # black is the air around the patient
+        node.GetDisplayNode().SetApplyThreshold(True)
         logic.GetSliceCompositeNode().SetForegroundVolumeID(node.GetID())
     return (
         f"Motion from {result.fixed.GetName()} in each view's plane: red to the right, yellow-green up, cyan to the "

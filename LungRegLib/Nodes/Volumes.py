@@ -156,10 +156,15 @@ def setVolume(node: Node, volume: Volume) -> None:
     slicer.util.updateVolumeFromArray(node, volume.voxels.astype(narrower, copy=False))
 
 
-def addVolume(volume: Volume, name: str, className: str = "vtkMRMLScalarVolumeNode") -> Node:
+def addVolume(
+    volume: Volume, name: str, className: str = "vtkMRMLScalarVolumeNode", *, autoWindow: bool = False
+) -> Node:
+    """Without `autoWindow` the caller sets the window, which saves a histogram of the voxels."""
     node = addNode(className, name)
-    setVolume(node, volume)
     node.CreateDefaultDisplayNodes()
+    if node.GetDisplayNode().IsA("vtkMRMLScalarVolumeDisplayNode"):
+        node.GetDisplayNode().SetAutoWindowLevel(autoWindow)
+    setVolume(node, volume)
     return node
 
 

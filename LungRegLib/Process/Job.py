@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ from LungRegLib.Process import Handover, Installation, Packages
 from LungRegLib.Process.Installation import Cancelled
 
 WORKER = Path(__file__).with_name("Worker.py")
+_DYING_S = 0.4
 
 
 class Job:
@@ -58,7 +60,7 @@ class Job:
                 for folder in (self._folder, Packages.stagingFolder(packages, self._folder)):
                     cleanUp.callback(shutil.rmtree, folder, ignore_errors=True)
                 for folder in (output, output.parent) if output else ():
-                    cleanUp.callback(remove_abandoned, folder)
+                    cleanUp.callback(remove_abandoned, folder.expanduser())
                 self.process = _launch(self._folder, [str(packages), *mode])
                 cleanUp.callback(_kill, self.process)
                 Handover.send({"job": name, "arguments": arguments}, self._folder / "request.json")
@@ -139,15 +141,20 @@ def _launch(folder: Path, arguments: list[str]) -> subprocess.Popen:
 
 def _kill(process: subprocess.Popen) -> None:
     """End the worker's whole tree: PythonSlicer is a launcher whose child does the work, and pip is a child too."""
-    if process.poll() is None:
-        if sys.platform == "win32":
+    if sys.platform == "win32":
+        if process.poll() is None:
             command = ["taskkill", "/F", "/T", "/PID", str(process.pid)]
             subprocess.run(command, capture_output=True, check=False, creationflags=subprocess.CREATE_NO_WINDOW)
-        else:
-            with contextlib.suppress(ProcessLookupError, PermissionError):  # it has just ended
+    else:
+        deadline = time.monotonic() + _DYING_S
+        with contextlib.suppress(ProcessLookupError, PermissionError):  # raised once the last of them has ended
+            while time.monotonic() < deadline:
                 os.killpg(process.pid, signal.SIGKILL)
+                process.poll()
+                time.sleep(0.005)
     process.wait()
-    process.stdin.close()  # type: ignore[union-attr]
+    if process.stdin:
+        process.stdin.close()
 
 
 class blocking:

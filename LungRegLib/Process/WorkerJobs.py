@@ -81,7 +81,7 @@ def phases(
         columns |= {Column(axis, f"Contour centre {axis}", "mm"): ras[:, n] for n, axis in enumerate("RAS")}
     return _verdict(result) | {
         "notes": [f"Left out: {reason}." for reason in found.left_out],
-        "centre": track.path_mm[result.reference].tolist() if track else _centre(result.reference_scan),
+        "centre": track.path_mm[result.reference].tolist() if track else _centre(result.cycle.lungs[result.reference]),
         "storedRanges": dict.fromkeys(("fixed", "playingScan"), _storedRange(result.reference_scan)),
         "order": order,
         "reference": result.reference,
@@ -119,7 +119,7 @@ def functionalLung(result: Answer, progress: ProgressCallback, **options: Any) -
         answer |= {
             "planMap": plan.map,
             "planSegments": _croppedAll(plan.segments),
-            "planChecks": [asdict(replace(check, name=f"Planning CT, {check.name}")) for check in plan.checks],
+            "planChecks": [asdict(replace(check, name=f"{check.name} (planning CT)")) for check in plan.checks],
             "storedRange": _storedRange(plan.ct),
             "range": _usualRange(plan.map, plan.lungs),
             "doseFigures": plan.dose_figures,

@@ -71,9 +71,12 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
         self._scene = scene
         self._tags = []
         if scene:  # with the priorities of qMRMLSceneModel
-            for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent, scene.EndBatchProcessEvent):
-                self._tags.append(scene.AddObserver(event, lambda *_: self._refresh(), 10))
-            self._tags.append(scene.AddObserver(scene.NodeAboutToBeRemovedEvent, self._leave, -10))
+            self._tags = [
+                scene.AddObserver(scene.NodeAddedEvent, self._changed, 10),
+                scene.AddObserver(scene.NodeRemovedEvent, self._changed, 10),
+                scene.AddObserver(scene.NodeAboutToBeRemovedEvent, self._leave, -10),
+                scene.AddObserver(scene.EndBatchProcessEvent, lambda *_: self._refresh()),
+            ]
         self.setEnabled(scene is not None)
         self._refresh()
 
@@ -114,6 +117,11 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
     def _activate(self, index):
         self._select(self._box.itemData(index))
         self.nodeActivated.emit(self.currentNode())
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _changed(self, scene, event, node):
+        if any(map(node.IsA, self.nodeTypes)):
+            self._refresh()
 
     @vtk.calldata_type(vtk.VTK_OBJECT)
     def _leave(self, scene, event, node):

@@ -62,7 +62,7 @@ def test_what_the_views_show_is_registered(logic, thorax):
     """Raw values with padding, a scan 300 mm away under two parents, and masks of both kinds on other grids."""
     raw = (thorax.exhale.voxels + 1024).astype(np.float32)
     raw[:, :2] = np.nan
-    fixed = addVolume(Volume(raw, thorax.grid), "Raw")
+    fixed = addVolume(Volume(raw, thorax.grid), "Raw", autoWindow=True)
     moving = addVolume(Volume(thorax.inhale.voxels[::-1, :, ::-1], thorax.grid.cropped(np.s_[::-1, :, ::-1])), "Far")
     inner, outer = facts.shift((0, 0, 100)), facts.shift((0, 0, 200))
     inner.SetAndObserveTransformNodeID(outer.GetID())

@@ -192,7 +192,7 @@ def test_a_deleted_mask_is_not_replaced_by_its_neighbour_and_twins_are_told_apar
     second.SetName(first.GetName())
     selector = ready.ui.firstMaskSelector
     selector.setCurrentNode(first)
-    python_qt.unwrap(selector).findChild(QtWidgets.QComboBox).activated.emit(2)
+    python_qt.unwrap(selector).findChild(QtWidgets.QComboBox).activated.emit(4)
     assert ready.logic.getParameterNode().GetNodeReference("firstMask") is second
     host.scene.RemoveNode(second)
     assert selector.currentNode() is None

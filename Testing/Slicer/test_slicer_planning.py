@@ -114,7 +114,7 @@ def test_dose_figures_and_report_with_names_that_stay_text(host, panel, result, 
     panel.state["tumour"], panel.state["threshold"] = "Target", 40
     host.press(panel, "functionalButton")
 
-    assert result.passed and any(check["name"].startswith("Planning CT") for check in result.checks)
+    assert result.passed and any(check["name"].endswith("(planning CT)") for check in result.checks)
     regions = facts.table_rows(result.regions)
     assert regions["<script>"]["Volume (ml)"] == pytest.approx(regions["Right lung"]["Volume (ml)"], rel=0.05)
     assert "=1+1" in regions

@@ -2,9 +2,11 @@
 
 import os
 import sys
+import time
 import zipfile
 from pathlib import Path
 
+import psutil
 import pytest
 import slicer
 
@@ -53,6 +55,21 @@ def test_ctrl_c_in_the_console_ends_the_worker(logic, unchanged):
     with pytest.raises(KeyboardInterrupt):
         job.wait(interrupt)
     assert job.process.returncode is not None
+
+
+@pytest.mark.skipif(os.name == "nt", reason="the launcher here is a shell script")
+def test_cancel_reaches_the_worker_behind_slicers_launcher(logic, unchanged, monkeypatch, tmp_path):
+    launcher = tmp_path / "PythonSlicer"
+    launcher.write_text(f'#!/bin/sh\n"{sys.executable}" "$@"\nexit $?\n')
+    launcher.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    job = logic.register.start(*unchanged)
+    while job.stage == "Starting":
+        assert not job.poll()
+        time.sleep(0.01)
+    (worker,) = psutil.Process(job.process.pid).children()
+    job.cancel()
+    assert not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE
 
 
 def test_the_worker_takes_the_scans_away_if_the_application_dies(logic, unchanged):
