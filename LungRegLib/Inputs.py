@@ -12,7 +12,7 @@ from lungreg.errors import InputError
 from lungreg.geometry.segment import Segment
 from LungRegLib.Nodes.Dicom import doseUnits, sourceFile
 from LungRegLib.Nodes.Scene import Node
-from LungRegLib.Nodes.Segmentations import segmentNames, segmentsFromNode
+from LungRegLib.Nodes.Segmentations import regionsFromNode, segmentNames, segmentsFromNode
 from LungRegLib.Nodes.Volumes import Part, addVolume, isProxy, nameOf, split, volumeFromNode, voxelsOf
 from LungRegLib.Process.Handover import Shown
 from LungRegLib.Result import Result
@@ -49,21 +49,33 @@ def phasesOf(scans: Node | Sequence[Part]) -> list[ChosenScan]:
     return [ChosenScan(part, f"phase {number}") for number, part in enumerate(scans, 1)]
 
 
-def planArguments(
-    planningCT: ChosenScan | None,
-    dose: Node | None,
-    structures: Node | None,
-    tumour: str | Sequence[str],
-    lungs: str | Sequence[str],
-) -> dict[str, Any]:
-    tumour, lungs = ([names] if isinstance(names, str) else list(names) for names in (tumour, lungs))
-    return {
-        "planningCT": planningCT and planningCT.shown,
-        "dose": dose and (ChosenScan(dose, "the dose").shown, doseUnits(dose)),
-        "structures": structures and _structures(structures, tumour + lungs),
-        "tumour": tumour,
-        "lungs": lungs,
-    }
+class Plan:
+    """The keywords of the jobs on functional lung. They mean what those of `lungreg.functional_lung` do."""
+
+    def __init__(
+        self,
+        *,
+        lobes: Part | None = None,
+        planningCT: Part | None = None,
+        dose: Node | None = None,
+        structures: Node | None = None,
+        tumour: str | Sequence[str] = (),
+        lungs: str | Sequence[str] = (),
+        segments: str = "percentile",
+        threshold: float | None = None,
+    ) -> None:
+        tumour, lungs = ([names] if isinstance(names, str) else list(names) for names in (tumour, lungs))
+        self.ct = ChosenScan(planningCT, "the planning CT") if planningCT else None
+        self.arguments: dict[str, Any] = {
+            "lobes": regionsFromNode(lobes, "the lobe map"),
+            "planningCT": self.ct and self.ct.shown,
+            "dose": dose and (ChosenScan(dose, "the dose").shown, doseUnits(dose)),
+            "structures": structures and _structures(structures, tumour + lungs),
+            "tumour": tumour,
+            "lungs": lungs,
+            "segments": segments,
+            "threshold": threshold,
+        }
 
 
 def _structures(node: Node, named: list[str]) -> dict[str, Segment]:

@@ -14,7 +14,7 @@ from lungreg.errors import InputError
 from lungreg.settings import load_settings
 from lungreg.settings.maps import MapSettings
 from LungRegLib import Outputs, Views
-from LungRegLib.Inputs import ChosenScan, phasesOf, planArguments
+from LungRegLib.Inputs import ChosenScan, Plan, phasesOf
 from LungRegLib.Nodes import Dicom, Points, Transforms
 from LungRegLib.Nodes.Scene import Node
 from LungRegLib.Nodes.Segmentations import everySegment, regionsFromNode, segmentsFromNode
@@ -22,7 +22,6 @@ from LungRegLib.Nodes.Volumes import Part, split
 from LungRegLib.Process.Job import Job, blocking
 from LungRegLib.Result import MAP_ROLES, Result
 
-Names = str | Sequence[str]
 FileName = str | os.PathLike[str]
 
 
@@ -139,40 +138,22 @@ class Logic(ScriptedLoadableModuleLogic):
         return Job("apply", arguments, lambda moved: Outputs.addMoved(moved, result, item, target, labels))
 
     @blocking
-    def functionalLung(
-        self,
-        result: Result,
-        *,
-        lobes: Part | None = None,
-        planningCT: Part | None = None,
-        dose: Node | None = None,
-        structures: Node | None = None,
-        tumour: Names = (),
-        lungs: Names = (),
-        segments: str = "percentile",
-        threshold: float | None = None,
-        show: bool = True,
-    ) -> Job:
+    def functionalLung(self, result: Result, *, show: bool = True, **options: Any) -> Job:
         """Add the functional lung, the response map and their tables to a ventilation result, and give it back.
 
-        With `planningCT` the map is carried there, and with `dose` the dose figures follow.
+        The options are `lobes`, `segments` and `threshold`; `planningCT`, to which the map is then carried; and for
+        the dose figures there, `dose`, `structures`, and the names of the `tumour` and `lungs` among those.
         """
+        parts, plan = _parts(result), Plan(**options)
         result.required("ventilation")
-        ct = ChosenScan(planningCT, "the planning CT") if planningCT else None
-        arguments = planArguments(ct, dose, structures, tumour, lungs) | {
-            "result": _parts(result),
-            "lobes": regionsFromNode(lobes, "the lobes"),
-            "segments": segments,
-            "threshold": threshold,
-        }
 
         def finish(answer: Outputs.Answer) -> Result:
-            Outputs.addFunctionalLung(answer, result, ct)
+            Outputs.addFunctionalLung(answer, result, plan.ct)
             if show:
-                Views.show(result, "plan" if ct else "functionalLung")
+                Views.show(result, "plan" if plan.ct else "functionalLung")
             return result
 
-        return Job("functionalLung", arguments, finish)
+        return Job("functionalLung", plan.arguments | {"result": parts}, finish)
 
     @blocking
     def report(
@@ -180,58 +161,36 @@ class Logic(ScriptedLoadableModuleLogic):
         result: Result,
         path: FileName,
         *,
-        points: tuple[Node, Node] | None = None,
+        points: Sequence[Node] | None = None,
         namePatient: bool = False,
-        lobes: Part | None = None,
-        planningCT: Part | None = None,
-        dose: Node | None = None,
-        structures: Node | None = None,
-        tumour: Names = (),
-        lungs: Names = (),
-        segments: str = "percentile",
-        threshold: float | None = None,
+        **options: Any,
     ) -> Job:
         """Write the printable HTML report, and give its `.path`, `.checks` and `.passed`.
 
-        `points` are the same landmarks on the fixed and on the moving scan.
+        `points` are the same landmarks on the fixed and on the moving scan. The options are those of `functionalLung`.
         """
-        ct = ChosenScan(planningCT, "the planning CT") if planningCT else None
-        arguments = planArguments(ct, dose, structures, tumour, lungs) | {
+        arguments = Plan(**options).arguments | {
             "result": _parts(result, withMaps=True),
             "output": Path(path),
             "points": points and [Points.pointsFromNode(node, "the landmark list") for node in points],
             "name_patient": namePatient,
-            "lobes": regionsFromNode(lobes, "the lobes"),
-            "segments": segments,
-            "threshold": threshold,
         }
         return Job("report", arguments, lambda answer: SimpleNamespace(**answer), output=Path(path))
 
     @blocking
     def export(
-        self,
-        result: Result,
-        folder: FileName,
-        *,
-        planningCT: Node,
-        structures: Node | None = None,
-        tumour: Names = (),
-        lungs: Names = (),
-        segments: str = "percentile",
-        threshold: float | None = None,
-        ignoreChecks: bool = False,
+        self, result: Result, folder: FileName, *, planningCT: Node, ignoreChecks: bool = False, **options: Any
     ) -> Job:
         """Write DICOM for the planning system into a new folder, and give its `.files` and `.notes`.
 
-        `planningCT` must have been loaded from DICOM. A failed check raises `FailedChecksError`.
+        `planningCT` must have been loaded from DICOM. The options are those of `functionalLung`, of which the lobes and
+        the dose play no part. A failed check raises `FailedChecksError`.
         """
-        arguments = planArguments(ChosenScan(planningCT, "the planning CT"), None, structures, tumour, lungs) | {
-            "result": _parts(result),
-            "output": Path(folder),
-            "segments": segments,
-            "threshold": threshold,
-            "ignore_checks": ignoreChecks,
-        }
+        if planningCT is None:
+            raise InputError("An export needs the planning CT.")
+        arguments = Plan(planningCT=planningCT, **options).arguments
+        del arguments["lobes"], arguments["dose"]
+        arguments |= {"result": _parts(result), "output": Path(folder), "ignore_checks": ignoreChecks}
         return Job("export", arguments, lambda answer: SimpleNamespace(**answer), output=Path(folder))
 
     @blocking

@@ -145,7 +145,7 @@ def _kill(process: subprocess.Popen) -> None:
         if process.poll() is None:
             command = ["taskkill", "/F", "/T", "/PID", str(process.pid)]
             subprocess.run(command, capture_output=True, check=False, creationflags=subprocess.CREATE_NO_WINDOW)
-    else:
+    elif process.returncode != 0:
         deadline = time.monotonic() + _DYING_S
         with contextlib.suppress(ProcessLookupError, PermissionError):  # raised once the last of them has ended
             while time.monotonic() < deadline:

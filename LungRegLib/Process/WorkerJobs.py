@@ -134,9 +134,7 @@ def report(result: Answer, output: str, progress: ProgressCallback, **options: A
     return {"path": written.path, "checks": [asdict(check) for check in written.checks], "passed": written.passed}
 
 
-def export(
-    result: Answer, output: str, planningCT: Shown, dose: None, progress: ProgressCallback, **options: Any
-) -> Answer:
+def export(result: Answer, output: str, planningCT: Shown, progress: ProgressCallback, **options: Any) -> Answer:
     progress(0.0, "Reading the DICOM series")
     ct, restored = Origin.planningSeries(planningCT), _restored(**result)
     references = {}
