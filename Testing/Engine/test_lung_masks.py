@@ -129,6 +129,26 @@ def test_a_lung_that_opens_into_padding_is_kept_and_the_padding_is_not(thorax):
     assert dice(again.voxels == LEFT, (truth == LEFT) & ~padding) > 0.9
 
 
+def test_a_lung_that_opens_to_the_room_is_found(thorax):
+    truth = thorax.exhale_lungs.voxels
+    x, y, z = np.moveaxis(thorax.grid.points_mm() - thorax.grid.points_mm(truth == RIGHT).mean(axis=0), -1, 0)
+    again = lung_masks(painted(thorax.exhale, (np.hypot(x, z) < 10) & (y < 0) & (truth == 0), -1000))
+    for side in (RIGHT, LEFT):
+        assert dice(again.voxels == side, truth == side) > 0.95
+
+
+def test_a_couch_of_foam_in_a_shell_is_no_lung(thorax, found):
+    rows = thorax.grid.shape[1]
+    couch = np.full((thorax.grid.shape[0], 20, thorax.grid.shape[2]), -1000, np.int16)
+    couch[:, 1:17, 3:-3] = 0
+    couch[:, 3:15, 5:-5] = -900
+    voxels = np.concatenate([thorax.exhale.voxels, couch], axis=1)
+    grid = thorax.grid
+    again = lung_masks(Volume(voxels, Grid(voxels.shape, grid.spacing_mm, grid.origin_mm, grid.direction)))
+    assert not again.voxels[:, rows:].any()
+    assert dice(again.voxels[:, :rows] > 0, found.voxels > 0) > 0.99
+
+
 def test_a_scan_without_lungs_is_refused(thorax):
     scan = painted(thorax.exhale, ndimage.binary_dilation(thorax.exhale_lungs.voxels, iterations=2), 30)
     with pytest.raises(InputError, match="No lungs"):

@@ -31,7 +31,9 @@ _SOFT_TISSUE_HU = -200
 _LUMEN_HU, _AIR_SPREAD_HU = -890, 30
 _OPENING_HU = 350  # a pass that lies less far above a region's core is no wall
 _MOST_CORES = 250
+_THINNEST_WALL_MM = 8
 _MOST_EXPOSED = 0.3
+_OPEN_LUNG_ML = 150
 _LEAST_CORE_ML, _LEAST_CORE_G = 10, 8  # bowel gas can be as large as a lung, but hardly as heavy
 _LARGEST_GAS_ML = 700
 _LEAST_PADDING_ML = 300
@@ -151,14 +153,20 @@ class _Cores:
 
     @classmethod
     def of(cls, hu: Volume, below_hu: float) -> _Cores:
-        labels, sizes = _largest(eroded(hu.voxels < below_hu))
-        every = (slice(None, None, 2),) * 3
-        is_enclosed = means_under(labels[every], 1 - _enclosure(hu.voxels[every]), len(sizes)) < _MOST_EXPOSED
-        mean_hu, volume_ml = means_under(labels, hu.voxels, len(sizes)), sizes * hu.grid.voxel_ml
-        mass_g = _mass_g(volume_ml, mean_hu) * is_enclosed
+        cores, every = eroded(hu.voxels < below_hu), (slice(None, None, 2),) * 3
+        exposure = _exposure(hu.cropped(every))
+        labels, sizes = _largest(cores)
+        is_enclosed = means_under(labels[every], exposure.voxels, len(sizes)) < _MOST_EXPOSED
+        inner = Volume((exposure.voxels == 0) & ~looked_up(is_enclosed, labels[every]), exposure.grid)
+        if volume_ml(inner) > _OPEN_LUNG_ML:  # a lung is joined to the room, through an open mouth or a tube
+            within = resample(inner, hu.grid, order="nearest").voxels
+            labels, sizes = _largest(cores & (within | ~dilated(within) | looked_up(is_enclosed, labels)))
+            is_enclosed = means_under(labels[every], exposure.voxels, len(sizes)) < _MOST_EXPOSED
+        mean_hu, core_ml = means_under(labels, hu.voxels, len(sizes)), sizes * hu.grid.voxel_ml
+        mass_g = _mass_g(core_ml, mean_hu) * is_enclosed
         share = np.where(mean_hu < _LUMEN_HU, _LEAST_MASS_SHARE, _LEAST_LOBE_SHARE)
-        is_lung = (mass_g > share * mass_g.max()) & (volume_ml > _LEAST_CORE_ML)
-        is_lung &= mass_g.max() > _LEAST_CORE_G or volume_ml[mass_g.argmax()] > _LARGEST_GAS_ML
+        is_lung = (mass_g > share * mass_g.max()) & (core_ml > _LEAST_CORE_ML)
+        is_lung &= mass_g.max() > _LEAST_CORE_G or core_ml[mass_g.argmax()] > _LARGEST_GAS_ML
         return cls(labels, mean_hu, is_enclosed, is_lung, is_lung)
 
     def split(self, box: Box, hu: Volume) -> _Cores:
@@ -188,14 +196,15 @@ def _mass_g(volume_ml: Array, mean_hu: Array) -> Array:
     return volume_ml * np.maximum(1 - mean_hu / AIR_HU, 0.001)
 
 
-def _enclosure(hu: Array) -> Array:
-    """The share of the four horizontal directions in which a voxel has tissue before it."""
-    tissue = (hu > _SOFT_TISSUE_HU).view(np.uint8)
-    walls = np.zeros(tissue.shape, np.uint8)
+def _exposure(hu: Volume) -> Volume:
+    """The share of the four horizontal directions in which no wall of tissue, thicker than a couch's shell, lies."""
+    tissue = (hu.voxels > _SOFT_TISSUE_HU).view(np.uint8)
+    exposed = np.zeros(tissue.shape, np.uint8)
     for axis in (1, 2):
-        walls += np.maximum.accumulate(tissue, axis)
-        walls += np.flip(np.maximum.accumulate(np.flip(tissue, axis), axis), axis)
-    return walls / np.float32(4)
+        before, least = np.cumsum(tissue, axis, np.int16), int(_THINNEST_WALL_MM // hu.grid.spacing_mm[2 - axis]) + 1
+        exposed += before < least
+        exposed += before.take([-1], axis) - before < least
+    return Volume(exposed / np.float32(4), hu.grid)
 
 
 def _lung_regions(regions: Array, hu: Array, cores: _Cores) -> Array:
