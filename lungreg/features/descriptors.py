@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lungreg.geometry.grid import Array
 from lungreg.geometry.smoothing import gaussian
 from lungreg.kernels.compiler import kernel
 from lungreg.kernels.simd import LANES, below, load, minimum, splat, store_first, truncate
 from lungreg.kernels.threads import parallel_map, parallel_range
-
-DESCRIPTOR_BITS = 24
 
 _AXES = np.eye(3, dtype=int)
 # The twelve edges of the octahedron around a voxel are six differences, each at two places.
@@ -63,10 +62,15 @@ def _encode(start: int, stop: int, distances: Array, reads: Array, floor: float,
                 store_first(codes, (k * height + j) * width + i, code, width - i)
 
 
-def normalised(voxels: Array, sigma_voxels: float, noise: float) -> Array:
+def normalised(voxels: Array, sigma_voxels: ArrayLike, noise: float) -> Array:
     """The image less its local mean, in units of `sqrt(local variance + noise²)`."""
-    detail = gaussian(voxels, sigma_voxels)
-    np.subtract(voxels, detail, out=detail)
-    spread = gaussian(np.square(detail), sigma_voxels)
-    spread += np.float32(noise**2)
-    return np.divide(detail, np.sqrt(spread, out=spread), out=detail)
+    detail = np.empty(voxels.shape, np.float32)
+
+    def squared_detail(k: int, mean: Array) -> None:
+        np.square(np.subtract(voxels[k], mean, out=detail[k]), out=mean)
+
+    def scaled_detail(k: int, variance: Array) -> None:
+        variance += np.float32(noise**2)
+        np.divide(detail[k], np.sqrt(variance, out=variance), out=variance)
+
+    return gaussian(gaussian(voxels, sigma_voxels, squared_detail), sigma_voxels, scaled_detail)

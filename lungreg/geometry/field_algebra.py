@@ -15,6 +15,7 @@ Triple = tuple[float, float, float]
 
 _INVERSE_TOLERANCE_MM = 1e-3
 _INVERSE_STEPS = 60
+_FIT_GAIN, _FIT_INERTIA = 1.7, 0.3
 
 
 def vectors_at(field: Field, index: Array) -> Array:
@@ -52,6 +53,17 @@ def invert(field: Field, grid: Grid, start: Field | None = None, *, after: Field
     targets, to_field = field_on(after or still, grid).vectors_mm, field.grid.mm_to_index
     parallel_range(_invert, len(out), field.vectors_mm, to_field @ grid.index_to_mm, to_field, targets, out)
     return Field(out, grid)
+
+
+def fitted(field: Field, points_mm: Array, vectors_mm: Array, rounds: int = 2) -> Field:
+    """The field, changed around some points (rows) so that it comes closer to these vectors there.
+
+    A field that is exact at its grid points misses in between; this shares the error out, as least squares would.
+    """
+    out, index = field.vectors_mm.copy(), field.grid.to_index(points_mm).astype(np.float32)
+    sums = np.zeros((out.size // 3, 4), np.float32)
+    _fit(index, np.ascontiguousarray(vectors_mm, np.float32), rounds, sums, out, out.reshape(-1, 3))
+    return Field(out, field.grid)
 
 
 def jacobian(field: Field) -> Volume:
@@ -179,6 +191,31 @@ def _invert(
                     else:
                         trial = _plus(trial, miss, -0.5)
                 out[k, j, i, 0], out[k, j, i, 1], out[k, j, i, 2] = best
+
+
+@kernel
+def _fit(index: Array, wanted: Array, rounds: int, sums: Array, vectors: Array, rows: Array) -> None:
+    """Each round moves a grid point by the mean miss of the points under its tent. `rows` views `vectors`."""
+    depth, height, width, _ = vectors.shape
+    for _round in range(rounds):
+        for n in range(len(index)):
+            at = np.float64(index[n, 0]), np.float64(index[n, 1]), np.float64(index[n, 2])
+            found = _read(vectors, at)[0]
+            (i0, i1, u), (j0, j1, v) = _cell(at[0], width), _cell(at[1], height)
+            k0, k1, w = _cell(at[2], depth)
+            for corner in range(8):
+                i, j, k = i1 if corner & 1 else i0, j1 if corner & 2 else j0, k1 if corner & 4 else k0
+                point = np.uintp((k * height + j) * width + i)
+                share = (u if corner & 1 else 1 - u) * (v if corner & 2 else 1 - v) * (w if corner & 4 else 1 - w)
+                for axis in range(3):
+                    sums[point, axis] += share * (wanted[n, axis] - found[axis])
+                sums[point, 3] += share
+        for n in range(len(sums)):
+            if sums[n, 3] > 0:
+                gain, sums[n, 3] = _FIT_GAIN / (sums[n, 3] + _FIT_INERTIA), 0
+                for axis in range(3):
+                    rows[n, axis] += gain * sums[n, axis]
+                    sums[n, axis] = 0
 
 
 @kernel

@@ -119,6 +119,12 @@ class Grid:
         """A grid with the same axes and another spacing that encloses this one's voxel centres."""
         return Grid.around(self.corners_mm(), spacing_mm, self.direction)
 
+    def continued(self, points_mm: Array) -> Grid:
+        """The smallest part of this lattice, continued without end, that encloses the points."""
+        index = self.to_index(points_mm).reshape(-1, 3)
+        first, last = np.floor(index.min(axis=0) + 1e-3), np.ceil(index.max(axis=0) - 1e-3)
+        return Grid(np.maximum(last - first + 1, 2)[::-1], self.spacing_mm, self.to_mm(first), self.direction)
+
     def shifted(self, offset_mm: ArrayLike) -> Grid:
         return replace(self, origin_mm=self.origin_mm + offset_mm)
 

@@ -37,9 +37,22 @@ def _within(position: Any, count: int) -> Any:
 
 
 @inner
-def _along_row(array: Array, at: Any, share: Any) -> Any:
-    left, right = gather_pair(array, at)
+def _along_row(array: Array, at: Any, share: Any, start: int) -> Any:
+    left, right = gather_pair(array, start, at)
     return to_float(left) + (to_float(right) - to_float(left)) * share
+
+
+@inner
+def trilinear(source: Array, x: Any, y: Any, z: Any) -> Any:
+    """The values at 16 positions. The source has two voxels or more along `i`, and continues its edge."""
+    depth, height, width = source.shape
+    next_row, next_plane = width * (height > 1), width * height * (depth > 1)
+    (i, u), (j, v), (k, w) = _cell(x, width), _cell(y, height), _cell(z, depth)
+    corner = (k * height + j) * width + i
+    a, b = _along_row(source, corner, u, np.intp(0)), _along_row(source, corner, u, next_row)
+    c, d = _along_row(source, corner, u, next_plane), _along_row(source, corner, u, next_plane + next_row)
+    near, far = a + (b - a) * v, c + (d - c) * v
+    return near + (far - near) * w
 
 
 @kernel
@@ -75,7 +88,7 @@ def add_parallel_field(k: int, offsets: Array, scale: Array, shift: Array, rows:
                     rows[spare + x] = low + (offsets[axis, z0 + 1, y, x] - low) * np.float32(z - z0)
                 for i in range(0, columns, LANES):
                     first, share = _cell((ramp() + i) * scale[0] + shift[0], width)
-                    store(rows, y * columns + i, _along_row(rows, first + spare, share))
+                    store(rows, y * columns + i, _along_row(rows, first, share, spare))
             for j in range(count):
                 v = min(max(scale[1] * j + shift[1], 0.0), height - 1.0)
                 y0 = min(int(v), height - 2)
@@ -88,22 +101,15 @@ def add_parallel_field(k: int, offsets: Array, scale: Array, shift: Array, rows:
 
 @kernel
 def linear(source: Array, positions: Array, outside: float, out: Array) -> None:
-    """Fill `out[rows, columns]`. The source has two voxels or more along `i`. An `outside` of NaN continues the edge."""
+    """Fill `out[rows, columns]`. An `outside` of NaN continues the edge."""
     depth, height, width = source.shape
-    next_row, next_plane = width * (height > 1), width * height * (depth > 1)
     rows, columns = out.shape
     axis = positions.size // 3
     at = 0
     for row in range(rows):
         for column in range(0, columns, LANES):
             x, y, z = load(positions, at), load(positions, axis + at), load(positions, 2 * axis + at)
-            (i, u), (j, v), (k, w) = _cell(x, width), _cell(y, height), _cell(z, depth)
-            corner = (k * height + j) * width + i
-            a, b = _along_row(source, corner, u), _along_row(source, corner + next_row, u)
-            corner += next_plane
-            c, d = _along_row(source, corner, u), _along_row(source, corner + next_row, u)
-            near, far = a + (b - a) * v, c + (d - c) * v
-            values = near + (far - near) * w
+            values = trilinear(source, x, y, z)
             if outside == outside:
                 within = _within(x, width) * _within(y, height) * _within(z, depth)
                 values = values * within + (1 - within) * outside

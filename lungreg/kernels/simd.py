@@ -153,25 +153,28 @@ def gather(typing: Any, array: Any, positions: Any) -> Any:
 
 
 @intrinsic
-def gather_pair(typing: Any, array: Any, positions: Any) -> Any:
-    """`gather` at the positions and at those after them, with one load for both."""
+def gather_pair(typing: Any, array: Any, start: Any, positions: Any) -> Any:
+    """The numbers at `start + positions` and those after them, with one load for both."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         source = context.make_array(array)(context, builder, arguments[0])
         both = ir.IntType(2 * array.dtype.bitwidth)
         pairs = ir.Constant(ir.VectorType(both, LANES), ir.Undefined)
         for lane in range(LANES):
-            position = builder.zext(builder.extract_element(arguments[1], _I32(lane)), cgutils.intp_t)
+            position = builder.zext(builder.extract_element(arguments[2], _I32(lane)), cgutils.intp_t)
             if context.enable_boundscheck:
-                cgutils.do_boundscheck(context, builder, builder.add(position, position.type(1)), source.nitems)
-            address = builder.bitcast(builder.gep(source.data, [position]), both.as_pointer())
+                second = builder.add(builder.add(position, arguments[1]), position.type(1))
+                cgutils.do_boundscheck(context, builder, second, source.nitems)
+            address = builder.bitcast(
+                builder.gep(builder.gep(source.data, [arguments[1]]), [position]), both.as_pointer()
+            )
             pairs = builder.insert_element(pairs, builder.load(address, align=1), _I32(lane))
         mixed = builder.bitcast(pairs, ir.VectorType(context.get_data_type(array.dtype), 2 * LANES))
         halves = (builder.shuffle_vector(mixed, mixed, _lanes(range(first, 2 * LANES, 2))) for first in (0, 1))
         return context.make_tuple(builder, signature.return_type, [_widened(builder, h, array.dtype) for h in halves])
 
     fits = _contiguous(array) and positions == Ints
-    return (types.UniTuple(_vector_of(array.dtype), 2)(array, Ints), emit) if fits else None
+    return (types.UniTuple(_vector_of(array.dtype), 2)(array, types.intp, Ints), emit) if fits else None
 
 
 @intrinsic

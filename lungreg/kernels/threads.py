@@ -5,8 +5,8 @@ Work is cut so that no two pieces write the same memory, which makes a result in
 
 from __future__ import annotations
 
-import itertools
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -50,32 +50,88 @@ def _pool(process: int, helpers: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(helpers, "lungreg")
 
 
+class _Batch:
+    """The calls of one `parallel_map`."""
+
+    def __init__(self, function: Callable[[Any], Any], items: list[Any]) -> None:
+        self.function, self.items = function, items
+        self.answers: list[Any] = [None] * len(items)
+        self.errors: dict[int, BaseException] = {}
+        self.taken = self.running = 0
+
+    @property
+    def has_work(self) -> bool:
+        return self.taken < len(self.items) and not self.errors
+
+
+class _Team:
+    """The threads of an outermost `parallel_map`. Whoever would wait joins in the batches that the others open."""
+
+    def __init__(self) -> None:
+        self.batches: list[_Batch] = []
+        self.changed = threading.Condition()
+        self.interrupt: BaseException | None = None
+
+    def open(self, batch: _Batch) -> tuple[_Batch, int] | None:
+        """Returns the batch's first turn, which stays with the caller."""
+        with self.changed:
+            self.batches.append(batch)
+            self.changed.notify_all()
+            return self._next_turn(batch)
+
+    def finish(self, own: _Batch, turn: tuple[_Batch, int] | None = None) -> None:
+        while turn := turn or self._next_turn(own):
+            (batch, n), turn = turn, None
+            try:
+                if self.interrupt:
+                    raise self.interrupt
+                batch.answers[n] = batch.function(batch.items[n])
+            except BaseException as error:
+                batch.errors[n] = error
+                if not isinstance(error, Exception):  # Ctrl-C ends every batch
+                    self.interrupt = error
+            with self.changed:
+                batch.running -= 1
+                if not batch.running and not batch.has_work:
+                    self.batches.remove(batch)
+                    self.changed.notify_all()
+
+    def _next_turn(self, own: _Batch) -> tuple[_Batch, int] | None:
+        with self.changed:
+            while own in self.batches:
+                for batch in self.batches[self.batches.index(own) :]:
+                    if batch.has_work:
+                        batch.taken, batch.running = batch.taken + 1, batch.running + 1
+                        return batch, batch.taken - 1
+                try:
+                    self.changed.wait()
+                except KeyboardInterrupt as error:  # the others stop at their next call; none is left running
+                    self.interrupt = error
+        return None
+
+
+_team: ContextVar[_Team | None] = ContextVar("team", default=None)
+
+
 def parallel_map(function: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
-    """`[function(item) for item in items]` on the pool. The caller works too, so calls may nest."""
+    """`[function(item) for item in items]` on the pool. The caller does the first, and calls may nest."""
     work = list(items)
     threads = thread_count()
     if threads == 1 or len(work) < 2:
         return [function(item) for item in work]
-    answers: list[Any] = [None] * len(work)
-    errors: dict[int, BaseException] = {}
-    tickets = itertools.count()
-
-    def take_turns() -> None:
-        while not errors and (n := next(tickets)) < len(work):
-            try:
-                answers[n] = function(work[n])
-            except BaseException as error:
-                errors[n] = error
-
-    pool = _pool(os.getpid(), threads - 1)
-    helpers = [pool.submit(copy_context().run, take_turns) for _ in range(min(threads, len(work)) - 1)]
-    take_turns()
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
-    if errors:
-        raise errors[min(errors)]
-    return answers
+    batch, outer = _Batch(function, work), _team.get()
+    team = outer or _Team()
+    first = team.open(batch)
+    token = _team.set(team)
+    try:
+        for _ in range(0 if outer else threads - 1):
+            _pool(os.getpid(), threads - 1).submit(copy_context().run, team.finish, batch)
+        team.finish(batch, first)
+    finally:
+        _team.reset(token)
+    if team.interrupt or batch.errors:
+        raise team.interrupt or batch.errors[min(batch.errors)]
+    return batch.answers
 
 
 def parallel_range(kernel: Callable[..., None], count: int, *arguments: Any) -> None:

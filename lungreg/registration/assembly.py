@@ -5,44 +5,57 @@ from __future__ import annotations
 import numpy as np
 
 from lungreg.geometry.field import Field, Motion
-from lungreg.geometry.field_algebra import field_on, invert
-from lungreg.geometry.grid import Array, Grid
-from lungreg.geometry.resample import resample
-from lungreg.geometry.smoothing import gaussian
-from lungreg.geometry.volume import Volume
+from lungreg.geometry.field_algebra import field_on, fitted, invert, move_points
+from lungreg.geometry.grid import Array, Box, Grid
+from lungreg.geometry.resample import regrid
 from lungreg.registration.pair import Pair, View
 from lungreg.registration.unfolding import unfolded
 
-T = dict(sigma=3.5, gain=2.5, mob=0.05, back=4.0)
+_RAMP = 0.15, 0.45  # the shares of lung in a point's surroundings between which the lungs' field takes over
+_LUNG_MOBILITY = 0.05
+_FIT_SPACING = 0.73  # of the field's, so that the points fall everywhere in its cells
 _WIDEST_MM = 5.0
 
 
 def assembled(pair: Pair, body: Field, lungs: Field | None, backward: Field) -> Motion:
     """`backward` is a rough inverse to start from."""
-    grid = _over_scan(pair.body[0], (lungs or body).grid)
-    share = _lung_share(pair.lungs[0], grid)
-    forward = field_on(body, grid)
-    if lungs:
-        slip_mm = field_on(lungs, grid).vectors_mm - forward.vectors_mm
-        forward = Field(forward.vectors_mm + share[..., None] * slip_mm, grid)
+    lattice = (lungs or body).grid
+    widest_mm = max(_WIDEST_MM, 1.5 * pair.voxel_mm)
+    spacing_mm = lattice.spacing_mm / np.ceil(lattice.spacing_mm / widest_mm - 1e-6)
+    grid = _over_scan(pair.body[0], Grid(lattice.shape, spacing_mm, lattice.origin_mm))
+    forward, share = joined(body, lungs, pair.lungs[0], grid)
     forward = unfolded(forward, _mobility(share))
-    grid = _over_scan(pair.body[1], pair.lungs[1].grid(T["back"]))
-    return Motion(forward, unfolded(invert(forward, grid, backward), _mobility(_lung_share(pair.lungs[1], grid))))
+    grid = _over_scan(pair.body[1], grid)
+    fine = pair.lungs[0].grid(_FIT_SPACING * spacing_mm)
+    points_mm = fine.points_mm(_lung_share(pair.lungs[0], fine)[0] >= 1)
+    moved_mm = move_points(forward, points_mm)
+    backward = fitted(invert(forward, grid, backward), moved_mm, points_mm - moved_mm)
+    return Motion(forward, unfolded(backward, _mobility(_lung_share(pair.lungs[1], grid)[0])))
+
+
+def joined(body: Field, lungs: Field | None, view: View, grid: Grid) -> tuple[Field, Array]:
+    """The lungs' field in the lungs and the body's around them, on a grid; and the share of the lungs' at each point."""
+    share, box = _lung_share(view, grid)
+    vectors_mm = field_on(body, grid).vectors_mm.copy()
+    if lungs:
+        slip_mm = field_on(lungs, grid.cropped(box)).vectors_mm - vectors_mm[box]
+        vectors_mm[box] += share[box][..., None] * slip_mm
+    return Field(vectors_mm, grid), share
 
 
 def _over_scan(view: View, lattice: Grid) -> Grid:
-    """The lattice, divided until it is fine enough, and continued over all of the scan's voxels."""
-    spacing_mm = lattice.spacing_mm / np.ceil(lattice.spacing_mm / _WIDEST_MM - 1e-6)
-    index = (view.scan.grid.corners_mm(0.5) - lattice.origin_mm) / spacing_mm
-    first, last = np.floor(index.min(axis=0) - 0.01), np.ceil(index.max(axis=0) + 0.01)
-    return Grid((last - first + 1)[::-1], spacing_mm, lattice.origin_mm + first * spacing_mm)
+    return lattice.continued(view.scan.grid.corners_mm(0.52))
 
 
-def _lung_share(view: View, grid: Grid) -> Array:
-    """1 in the lungs up to the pleura, falling to 0 in the chest wall."""
-    near = gaussian(view.region.voxels, T["sigma"] / view.region.grid.spacing_mm)
-    return np.minimum(resample(Volume(near, view.region.grid), grid).voxels * T["gain"], 1)
+def _lung_share(view: View, grid: Grid) -> tuple[Array, Box]:
+    """1 in the lungs up to the pleura, falling to 0 in the chest wall; and the box that holds all but zeros."""
+    index = grid.to_index(view.corners_mm)
+    ends = zip(np.floor(index.min(axis=0)).astype(int) - 1, np.ceil(index.max(axis=0)).astype(int) + 2, strict=True)
+    box = tuple(slice(max(first, 0), last) for first, last in ends)[::-1]
+    share = np.zeros(grid.shape, np.float32)
+    share[box] = np.clip((regrid(view.region, grid.cropped(box)).voxels - _RAMP[0]) / (_RAMP[1] - _RAMP[0]), 0, 1)
+    return share, box
 
 
 def _mobility(lung_share: Array) -> Array:
-    return np.where(lung_share < 1, 1, T["mob"])
+    return np.where(lung_share < 1, np.float32(1), np.float32(_LUNG_MOBILITY))

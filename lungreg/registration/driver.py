@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -13,7 +13,8 @@ from lungreg.geometry.field_algebra import invert
 from lungreg.geometry.volume import Volume
 from lungreg.kernels.threads import parallel_map
 from lungreg.progress import Progress
-from lungreg.registration.pair import Part, View
+from lungreg.registration.pair import View
+from lungreg.settings.registration import Part
 
 Level = TypeVar("Level")
 Layer = TypeVar("Layer")
@@ -39,7 +40,7 @@ class Direction(Generic[Layer, Answer]):
 class Stages(Generic[Level, Layer, Answer]):
     """A registration method."""
 
-    levels: dict[Part, Sequence[Level]]
+    levels: Mapping[Part, Sequence[Level]]
     """Coarse to fine, for the body, for the lungs or for both."""
     pyramid: Callable[[Level, View], Layer]
     """One scan as a level sees it."""

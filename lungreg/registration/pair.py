@@ -10,7 +10,6 @@ import itertools
 import zlib
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,13 +22,12 @@ from lungreg.geometry.smoothing import box_mean
 from lungreg.geometry.volume import Volume
 from lungreg.kernels.threads import parallel_map
 from lungreg.registration.alignment import lung_shift_mm
-
-Part = Literal["lungs", "body"]
+from lungreg.settings.registration import Part
 
 _OUTLINE_MM = 5.0
 _MARGIN_MM = 10.0
 _TISSUE_HU = -500
-_TOP_HU = {"lungs": -100, "body": 1000}  # to the lungs, ribs look like any tissue, so that they cannot hold them back
+_TOP_HU = {"lungs": -300, "body": 1000}  # to the lungs, ribs look like any tissue, so that they cannot hold them back
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +47,11 @@ class View:
 
     def grid(self, spacing_mm: ArrayLike) -> Grid:
         return Grid.around(self.corners_mm, spacing_mm)
+
+    @cached_property
+    def voxel_mm(self) -> Array:
+        """The scan's spacing along the frame's axes."""
+        return self.scan.grid.spacing_mm[np.abs(self.scan.grid.direction).argmax(axis=1)]
 
     def image(self, grid: Grid) -> Volume:
         """The scan on a grid, as float32 HU between air and `top_hu`."""
@@ -87,6 +90,11 @@ class Pair:
         lungs, body = ((first, _shifted(second, -shift[:3, 3])) for first, second in zip(*views, strict=True))
         return cls(lungs, body, (frame, frame @ shift), is_swapped)
 
+    @property
+    def voxel_mm(self) -> float:
+        """The side of a cube as large as the finer scan's voxels."""
+        return min(10 * view.scan.grid.voxel_ml ** (1 / 3) for view in self.body)
+
     def views(self, part: Part) -> tuple[View, View]:
         return self.lungs if part == "lungs" else self.body
 
@@ -106,7 +114,11 @@ class Pair:
 
 
 def _tie_break(scan: Scan) -> tuple[float, ...]:
-    return int(scan.voxels.sum(dtype=np.int64)), *scan.grid.corners_mm().mean(axis=0).tolist(), zlib.crc32(scan.voxels.data)
+    return (
+        int(scan.voxels.sum(dtype=np.int64)),
+        *scan.grid.corners_mm().mean(axis=0).tolist(),
+        zlib.crc32(scan.voxels.data),
+    )
 
 
 def _frame(grid: Grid) -> Array:

@@ -14,11 +14,9 @@ from lungreg.kernels.threads import parallel_map
 from lungreg.progress import Progress
 from lungreg.registration.assembly import assembled
 from lungreg.registration.driver import Stages, coarse_to_fine
-from lungreg.registration.finish.refinement import Tuning, refine
-from lungreg.registration.pair import Pair, Part
-from lungreg.settings.registration import RegistrationSettings
-
-_TUNING = {"lungs": Tuning(), "body": Tuning()}
+from lungreg.registration.finish.sliding import finish_apart, finish_wall
+from lungreg.registration.pair import Pair
+from lungreg.settings.registration import Part, RegistrationSettings
 
 
 def stages_of(settings: RegistrationSettings, maps: Collection[str] = ()) -> Stages[Any, Any, Any]:
@@ -37,39 +35,41 @@ def find_motion(
 
     A `start` (in the frame) that is right to a few millimetres takes the place of the search.
     """
-    searched: dict[Part, Motion] = {}
-    maps: dict[str, Volume] = {}
-    finish_mm = {"lungs": settings.lung_finish_mm, "body": settings.body_finish_mm}
-    if start and all(finish_mm.values()):
-        searched["body"] = start
-    else:
-        parts = sorted(stages.levels)
-        searching = progress.part(0, 0.5 if any(finish_mm.values()) else 0.9)
-        for n, part in enumerate(parts):
-            share = searching.part(n / len(parts), (n + 1) / len(parts))
-            searched[part], answers = coarse_to_fine(stages, part, pair.views(part), seed, share)
-            side = min(pair.is_swapped, len(answers) - 1)
-            maps = stages.maps(answers[side])
+    has_finish = bool(settings.lung_finish_mm)
+    searched: list[Part] = [] if start and has_finish else sorted(stages.levels, reverse=True)
+    bar = progress.part(0, 0.75 if has_finish else 0.9)
+    starts: dict[Part, Motion] = {"body": start} if start else {}
+    answers: dict[Part, list[Any]] = {}
 
-    def finished(part: Part) -> Field:
-        field = searched.get(part, searched["body"]).forward
-        tuning = _TUNING[part]
-        tuning = replace(tuning, steps=settings.finish_steps, stiffness=tuning.stiffness * settings.finish_smoothness)
-        for voxel_mm in finish_mm[part]:
-            field = refine(pair.views(part), field, voxel_mm, tuning)
-        return field
+    def search(part: Part, share: Progress) -> None:
+        starts[part], answers[part] = coarse_to_fine(stages, part, pair.views(part), seed, share)
 
-    lungs, body = searched["lungs"].forward if "lungs" in searched else None, searched["body"].forward
-    if any(finish_mm.values()):
-        with progress.stage(0.5, "Refining"):
-            lungs, body = parallel_map(finished, ("lungs", "body"))
+    if searched == ["body"]:
+        search("body", bar.part(0, 0.4 if has_finish else 1))
+
+    def solve(part: Part) -> Field:
+        share = bar if part == "lungs" else replace(bar, callback=None)  # the lungs take longer, on the caller's thread
+        if "lungs" in searched:
+            search(part, share.part(0, 0.4 if has_finish else 1))
+        field = starts.get(part, starts.get("body")).forward  # type: ignore[union-attr]
+        return finish_apart(pair, part, field, settings, share.part(0.4, 1)) if has_finish else field
+
+    lungs, body = parallel_map(solve, ("lungs", "body"))
+    if has_finish:
+        with progress.stage(0.75, "Refining the chest wall"):
+            body = finish_wall(pair, body, lungs, settings)
     with progress.stage(0.9, "Inverting"):
-        motion = assembled(pair, body, lungs, searched["body"].backward)
-    if maps and side != pair.is_swapped:  # only the other direction was searched
-        maps = {name: _carried(volume, pair, motion) for name, volume in maps.items()}
-    return motion, {name: pair.over_fixed(volume) for name, volume in maps.items()}
+        motion = assembled(pair, body, None if lungs is body else lungs, starts["body"].backward)
+    return motion, _maps(pair, stages, answers[searched[0]], motion) if searched else {}
 
 
-def _carried(volume: Volume, pair: Pair, motion: Motion) -> Volume:
-    grid = pair.lungs[1].grid(volume.grid.spacing_mm)
-    return resample(volume, grid, motion.backward, order="nearest", outside=0)
+def _maps(pair: Pair, stages: Stages[Any, Any, Any], answers: list[Any], motion: Motion) -> dict[str, Volume]:
+    """If only the direction from the moving scan was searched, its maps are carried over."""
+
+    def over_fixed(volume: Volume) -> Volume:
+        if pair.is_swapped and len(answers) == 1:
+            grid = pair.lungs[1].grid(volume.grid.spacing_mm)
+            volume = resample(volume, grid, motion.backward, order="nearest", outside=0)
+        return pair.over_fixed(volume)
+
+    return {name: over_fixed(volume) for name, volume in stages.maps(answers[-pair.is_swapped]).items()}

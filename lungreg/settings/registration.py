@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
-from typing import ClassVar
+from typing import ClassVar, Literal, TypeVar
 
 from lungreg.errors import InputError
 from lungreg.settings.declaration import checked, setting
 
-PARTS = ("body", "lungs")
+Level = TypeVar("Level")
+Part = Literal["body", "lungs"]
+PARTS: tuple[Part, ...] = ("body", "lungs")
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class RegistrationSettings:
 
     preset: str = field(default="default", compare=False)
     lung_finish_mm: tuple[float, ...] = setting(
-        (2.5, 1.8, 1.25),
+        (3.2, 2.1, 1.5),
         "Lung finish voxels",
         "Voxel size on each level of the continuous finish in the lungs. Empty for no finish.",
         unit="mm",
@@ -36,7 +39,12 @@ class RegistrationSettings:
         unit="mm",
         limits=(1.5, 10),
     )
-    finish_steps: int = setting(5, "Finish steps", "Gauss-Newton steps on each level of the finish.", limits=(1, 50))
+    finest_cell: int = setting(
+        2, "Finest cell", "Voxels between control points on the last level in the lungs.", unit="voxels", choices=(2, 4)
+    )
+    finish_steps: int = setting(
+        5, "Finish steps", "Gauss-Newton steps on a level; twice as many on the first.", limits=(1, 50)
+    )
     finish_smoothness: float = setting(
         1.0, "Finish smoothness", "More gives a smoother field, less a closer match.", limits=(0.05, 20)
     )
@@ -45,7 +53,18 @@ class RegistrationSettings:
         for declared in fields(self):
             if declared.metadata:
                 object.__setattr__(self, declared.name, checked(declared, getattr(self, declared.name)))
+        if bool(self.lung_finish_mm) != bool(self.body_finish_mm):
+            raise InputError("The settings lung_finish_mm and body_finish_mm must both have levels, or both be empty.")
         counts = {name: len(getattr(self, name)) for name in self.per_level}
         if len(set(counts.values())) > 1 or 0 in counts.values():
             found = ", ".join(f"{name} has {count}" for name, count in counts.items())
             raise InputError(f"These settings need one value for each level of the search, but {found}.")
+        if "body" not in self.levels(lambda *_: None):
+            raise InputError("The setting parts needs a level that covers the body.")
+
+    def levels(self, make: Callable[..., Level]) -> dict[Part, list[Level]]:
+        """For each part, `make(self, ...)` of each level's values. `per_level` starts with the level's part."""
+        levels: dict[Part, list[Level]] = {}
+        for part, *values in zip(*(getattr(self, name) for name in self.per_level), strict=True):
+            levels.setdefault(part, []).append(make(self, *values))
+        return levels

@@ -66,8 +66,6 @@ class SupervoxelSettings(RegistrationSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if "body" not in self.parts:
-            raise InputError("The setting parts needs a level that covers the body.")
         for reach, step in zip(self.reach_voxels, self.step_voxels, strict=True):
             if step * 4 % 1:
                 raise InputError(f"The setting step_voxels must be in whole quarters of a voxel, not {step:g}.")

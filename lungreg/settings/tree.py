@@ -19,16 +19,16 @@ class TreeSettings(RegistrationSettings):
         ("body", "lungs", "lungs", "lungs"), "Parts", "What each level of the search covers.", choices=PARTS
     )
     voxel_mm: tuple[float, ...] = setting(
-        (5.0, 7.5, 2.5, 2.5), "Voxels", "Voxel size on each level of the search.", unit="mm", limits=(0.8, 20)
+        (5.0, 4.0, 2.5, 3.0), "Voxels", "Voxel size on each level of the search.", unit="mm", limits=(0.8, 20)
     )
     grid_mm: tuple[float, ...] = setting(
-        (25.0, 22.5, 15.0, 10.0), "Grid spacing", "Distance between control points.", unit="mm", limits=(3, 60)
+        (25.0, 24.0, 15.0, 12.0), "Grid spacing", "Distance between control points.", unit="mm", limits=(3, 60)
     )
     step_mm: tuple[float, ...] = setting(
-        (5.0, 7.5, 5.0, 2.5), "Label step", "Distance between the displacements tried.", unit="mm", limits=(0.4, 20)
+        (5.0, 8.0, 5.0, 3.0), "Label step", "Distance between the displacements tried.", unit="mm", limits=(0.4, 20)
     )
     radius: tuple[int, ...] = setting(
-        (7, 7, 5, 3), "Search radius", "Steps tried each way along each axis.", unit="steps", limits=(1, 15)
+        (5, 7, 5, 3), "Search radius", "Steps tried each way along each axis.", unit="steps", limits=(1, 15)
     )
     slice_ratio: float = setting(1.0, "Slice ratio", "Multiplies all these sizes from head to foot.", limits=(1, 5))
     cost: str = setting(
@@ -38,10 +38,8 @@ class TreeSettings(RegistrationSettings):
         choices=("descriptor", "sad"),
     )
     samples: int = setting(64, "Samples", "Voxels compared at each control point (K).", limits=(1, 4096))
-    alpha: float = setting(0.4, "Regularisation", "Weight of smoothness in the search (alpha).", limits=(0, 1e4))
-    trees: int = setting(
-        3, "Trees", "With more than one, marginals are summed over perturbed trees.", limits=(1, 16)
-    )
+    alpha: float = setting(0.2, "Regularisation", "Weight of smoothness in the search (alpha).", limits=(0, 1e4))
+    trees: int = setting(2, "Trees", "With more than one, marginals are summed over perturbed trees.", limits=(1, 16))
     spline_order: int = setting(1, "Spline order", "B-spline order between control points.", limits=(1, 3))
     symmetric: bool = setting(True, "Both directions", "Search both ways and meet half way.")
     beta: float = setting(
@@ -50,8 +48,6 @@ class TreeSettings(RegistrationSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if "body" not in self.parts:
-            raise InputError("The setting parts needs a level that covers the body.")
         for voxel, grid, step in zip(self.voxel_mm, self.grid_mm, self.step_mm, strict=True):
             if not (_divides(voxel, grid) and _divides(step, grid) and _divides(*sorted((voxel, step)))):
                 raise InputError(

@@ -1,4 +1,4 @@
-"""Gauss-Newton refinement of a field on locally normalised images."""
+"""One level of the finish: Gauss-Newton steps on locally normalised images."""
 
 from __future__ import annotations
 
@@ -8,68 +8,92 @@ import numpy as np
 
 from lungreg.features.descriptors import normalised
 from lungreg.geometry.field import Field
-from lungreg.geometry.field_algebra import field_on
 from lungreg.geometry.grid import Array, Grid
-from lungreg.geometry.resample import resample
+from lungreg.geometry.resample import regrid
 from lungreg.geometry.smoothing import gaussian
 from lungreg.geometry.volume import Volume
 from lungreg.kernels.simd import LANES
 from lungreg.kernels.threads import parallel_map
-from lungreg.registration.finish.normal_equations import CELL, normal_equations
+from lungreg.registration.finish.normal_equations import cell_spans, normal_equations
 from lungreg.registration.finish.relaxation import Membrane
+from lungreg.registration.finish.warping import warp_cells
 from lungreg.registration.pair import View
+
+_WINDOW_VOXELS, _NOISE_HU = 1.7, 12.0  # of the local normalisation
+_THIN_SLICE_MM, _BLUR_VOXELS = 2.0, 0.6
+_MARGIN_MM = 5.0  # takes in the part's surface
+_LOSS_SCALE = 2.0
+_KNEE_STRAIN, _POLISH_KNEE_MM = 0.15, 0.3
+_SLACK = 0.3  # of the springs outside the part
+_GAIN = 1.3  # lumping overstates the curvature of the data term, which would shorten every step
+_DAMPING, _HOLD = 3e-4, 1e3
+_SWEEPS = 10
 
 
 @dataclass(frozen=True)
-class Tuning:
-    stiffness: float = 0.012
-    knee: float = 0.15
-    window_voxels: float = 1.6
-    noise_hu: float = 30.0
-    scale: float = 0.5
-    damping: float = 0.001
-    sweeps: int = 15
-    trend_mm: float = 0.0
-    margin_mm: float = 5.0
-    steps: int = 5
-    renormalise: bool = False
-    outside: float = 1.0
-    power: float = 0.0
+class FinishLevel:
+    voxel_mm: float
+    cell: int
+    """Voxels from one control point to the next."""
+    steps: int
+    stiffness: float
+    polish: float = 0.0
+    """The weight of a last, edge-preserving smoothing, which takes out what the noise has put in."""
+
+    @property
+    def grid_mm(self) -> float:
+        return self.cell * self.voxel_mm
 
 
-def refine(views: tuple[View, View], field: Field, voxel_mm: float, tuning: Tuning) -> Field:
-    """One level: a control point every `CELL` voxels of this size."""
-    nodes = views[0].grid(CELL * voxel_mm)
-    cells = np.subtract(nodes.shape, 1)
-    voxels = Grid(cells * CELL + (2, 2, 2 + LANES), voxel_mm, nodes.origin_mm - voxel_mm / 2)
+def refine(views: tuple[View, View], field: Field, level: FinishLevel, held: Array | None = None) -> Field:
+    """Improve a field whose grid has the level's spacing. Control points that are `held` stay as they are."""
+    nodes, voxel_mm, cell = field.grid, level.voxel_mm, level.cell
+    voxels = Grid((np.array(nodes.shape) - 1) * cell + (2, 2, 2 + LANES), voxel_mm, nodes.origin_mm - voxel_mm / 2)
+    # One lattice for both, so that a scan matches itself exactly.
+    grids = voxels, voxels.continued(views[1].corners_mm)
+    fixed, moving = parallel_map(lambda job: _detail(*job), zip(views, grids, strict=True))
 
-    def prepared(view: View, grid: Grid) -> Volume:
-        return Volume(normalised(view.image(grid).voxels, tuning.window_voxels, tuning.noise_hu), grid)
-
-    fixed, moving = parallel_map(lambda job: prepared(*job), [(views[0], voxels), (views[1], views[1].grid(voxel_mm))])
-    if tuning.renormalise:
-        moving = views[1].image(moving.grid)
-    field = field_on(field, nodes)
-    points_mm = nodes.points_mm()
-    has_data = views[0].inside(nodes, tuning.margin_mm) & views[0].scan.grid.contains(points_mm)
-    has_data &= views[1].scan.grid.contains(points_mm + field.vectors_mm)
-    active = _touched_cells(has_data)
-    k = tuning.stiffness * (voxel_mm / 1.8) ** tuning.power
-    membrane = Membrane(nodes.shape, np.repeat(np.where(has_data, k, k * tuning.outside)[None], 3, 0).astype(np.float32))
-    x = np.moveaxis(field.vectors_mm, -1, 0) / np.float32(voxel_mm)
-    for _ in range(tuning.steps):
-        warped = resample(moving, voxels, field).voxels
-        if tuning.renormalise:
-            warped = normalised(warped, tuning.window_voxels, tuning.noise_hu)
-        terms = normal_equations(fixed.voxels, warped, active, tuning.scale)
-        terms *= has_data
-        trend = np.stack([gaussian(c, tuning.trend_mm / (CELL * voxel_mm)) for c in x]) if tuning.trend_mm else 0
-        x = trend + membrane.relax(terms, x - trend, tuning.knee * CELL, tuning.damping, tuning.sweeps)
-        field = Field(np.moveaxis(x, 0, -1) * np.float32(voxel_mm), nodes)
-    return field
+    x = np.ascontiguousarray(np.moveaxis(field.vectors_mm, -1, 0)) / np.float32(voxel_mm)
+    rest = np.indices(nodes.shape, np.float32)[::-1] * np.float32(cell)
+    rest += moving.grid.to_index(nodes.origin_mm).astype(np.float32)[:, None, None, None]
+    in_part = views[0].inside(nodes, _MARGIN_MM)
+    has_data = in_part & _shown(views[0], moving.grid, rest) & _shown(views[1], moving.grid, rest + x)
+    if held is not None:
+        has_data &= ~held
+    spans = cell_spans(has_data, cell)
+    membrane = Membrane(np.where(in_part, level.stiffness, level.stiffness * _SLACK))
+    warped = fixed.voxels.copy()
+    for _ in range(level.steps):
+        warp_cells(moving.voxels, np.add(rest, x, order="C"), spans, cell, warped)
+        terms = normal_equations(fixed.voxels, warped, has_data, spans, cell, _LOSS_SCALE)
+        terms[:6] *= 1 / _GAIN
+        if held is not None:
+            terms[:3] += held * np.float32(_HOLD)
+        membrane.relax(terms, x, _KNEE_STRAIN * cell, _DAMPING, _SWEEPS)
+    if level.polish:
+        membrane.relax(None, x, _POLISH_KNEE_MM / voxel_mm, level.stiffness / level.polish, _SWEEPS)
+    x *= np.float32(voxel_mm)
+    return Field(np.moveaxis(x, 0, -1), nodes)
 
 
-def _touched_cells(nodes: Array) -> Array:
-    nodes = nodes[1:] | nodes[:-1]
-    nodes = nodes[:, 1:] | nodes[:, :-1]
-    return nodes[:, :, 1:] | nodes[:, :, :-1]
+def _detail(view: View, grid: Grid) -> Volume:
+    """The normalised image. Along axes where the scan is coarser than the grid, it is made on the scan's own voxels."""
+    is_coarser = view.voxel_mm > grid.spacing_mm
+    spacing_mm = np.maximum(view.voxel_mm, grid.spacing_mm)
+    lattice = Grid(grid.shape, spacing_mm, np.where(is_coarser, view.scan.grid.origin_mm, grid.origin_mm))
+    image = view.image(lattice.continued(grid.corners_mm()))
+    # Detail as fine as thick slices cannot be interpolated, and would draw the field to whole slices.
+    blur_voxels = _BLUR_VOXELS * np.sqrt(np.clip(view.voxel_mm - _THIN_SLICE_MM, 0, 1)) * is_coarser
+    voxels = gaussian(image.voxels, blur_voxels[::-1]) if blur_voxels.any() else image.voxels
+    detail = Volume(normalised(voxels, _WINDOW_VOXELS * (grid.spacing_mm / spacing_mm)[::-1], _NOISE_HU), image.grid)
+    return regrid(detail, grid, cubic=True) if is_coarser.any() else detail
+
+
+def _shown(view: View, grid: Grid, index: Array) -> Array:
+    """Whether the scan reaches to positions `index[3, ...]` on a grid."""
+    matrix = (view.scan.grid.mm_to_index @ grid.index_to_mm).astype(np.float32)
+    shown = np.ones(index.shape[1:], bool)
+    for row, count in zip(matrix[:3], view.scan.grid.size.tolist(), strict=True):
+        along = sum(row[axis] * index[axis] for axis in range(3) if abs(row[axis]) > 1e-6)
+        shown &= np.abs(along + (row[3] - (count - 1) / 2)) <= count / 2
+    return shown

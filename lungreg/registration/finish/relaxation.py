@@ -6,6 +6,7 @@ is then an array of its own, in which the six neighbours of successive points ar
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,50 +14,67 @@ import numpy as np
 from lungreg.geometry.grid import Array
 from lungreg.kernels.compiler import inner, kernel
 from lungreg.kernels.simd import LANES, load, padded, root, splat, store
+from lungreg.kernels.threads import parallel_map, parallel_range, thread_count
 
-_OVER_RELAXATION = 1.7
+_OVER_RELAXATION = 1.6
+_LEAST_PIECE = 2500  # vectors; less is done before another thread wakes
 
 
 class Membrane:
     """Control points joined by springs that give way under strain."""
 
-    def __init__(self, shape: tuple[int, ...], stiffness: Array) -> None:
-        """`stiffness[axis, k, j, i]` belongs to the spring from a point to the next along that array axis."""
-        self._shape = shape
-        self._odd = (shape[0], shape[1] | 1, shape[2] | 1)
-        self._steps = np.array([self._odd[1] * self._odd[2], self._odd[2], 1])
+    def __init__(self, stiffness: Array) -> None:
+        """`stiffness[k, j, i]` belongs to the springs from a point to the next along each axis."""
+        self._shape = depth, height, width = stiffness.shape
+        self._steps = np.array([(height | 1) * (width | 1), width | 1, 1])
         self._margin = padded(int(self._steps[0]) // 2 + 1)
-        self._length = padded(-(-int(np.prod(self._odd)) // 2)) + 2 * self._margin
-        springs = stiffness.copy()
+        length = padded(-(-depth * int(self._steps[0]) // 2)) + 2 * self._margin
+        self._springs, self._weights, self._x = np.zeros((3, 2, 3, length), np.float32)
+        self._system = np.zeros((2, 9, length), np.float32)
+        springs = np.stack([stiffness] * 3, dtype=np.float32)
         springs[0, -1] = springs[1, :, -1] = springs[2, :, :, -1] = 0
-        self._springs = self._split(springs)
+        self._deal(springs, self._springs)
 
-    def relax(self, terms: Array, start: Array, knee: float, damping: float, sweeps: int) -> Array:
-        """The `x[3, k, j, i]` that minimises `½ dᵀ(H + damping) d + bᵀd` plus the springs' energy, for `d = x - start`.
+    def relax(self, terms: Array | None, x: Array, knee: float, damping: float, sweeps: int) -> None:
+        """Move `x[3, k, j, i]` by the `d` that minimises `½ dᵀ(H + damping) d + bᵀd` plus the springs' energy.
 
-        `terms` holds `H` and `b` as `normal_equations` gives them. A spring that `start` stretches by `s` has its
-        stiffness divided by `sqrt(1 + (s / knee)²)`.
+        `terms` holds `H` and `b` as `normal_equations` gives them; without, `x` is only smoothed. A spring that `x`
+        stretches by `s` has its stiffness divided by `sqrt(1 + (s / knee)²)`.
         """
-        x, system, weights = self._split(start), self._split(terms), np.zeros_like(self._springs)
-        _soften(x, self._springs, self._steps, self._margin, np.float32(knee**-2), weights)
-        _invert_blocks(x, weights, self._steps, self._margin, np.float32(damping), system)
-        _sweep(system, weights, self._steps, self._margin, sweeps, x)
-        return self._joined(x)
+        self._deal(x, self._x)
+        self._system.fill(0)
+        if terms is not None:
+            self._deal(terms, self._system)
+        self._each_point(_soften, self._x, self._springs, np.float32(knee**-2), self._weights)
+        self._each_point(_invert_blocks, self._x, self._weights, np.float32(damping), self._system)
+        for half_sweep in range(2 * sweeps):
+            self._each_point(_sweep, self._system, self._weights, half_sweep % 2, self._x)
+        self._deal(x, self._x, back=True)
 
-    def _split(self, channels: Array) -> Array:
-        """`[colour, channel, position]`."""
-        flat = np.zeros((len(channels), 2 * self._length), np.float32)
-        self._grid_in(flat)[:] = channels
-        return np.ascontiguousarray(flat.reshape(len(channels), -1, 2).transpose(2, 0, 1))
+    def _deal(self, channels: Array, colours: Array, back: bool = False) -> None:
+        parallel_range(_deal, self._shape[0], self._steps, self._margin, channels, colours, back)
 
-    def _joined(self, colours: Array) -> Array:
-        flat = np.empty((colours.shape[1], 2 * self._length), np.float32)
-        flat[:, ::2], flat[:, 1::2] = colours
-        return self._grid_in(flat)
+    def _each_point(self, step: Callable[..., None], *arguments: Any) -> None:
+        vectors = (self._x.shape[2] - 2 * self._margin) // LANES
+        pieces = max(1, min(thread_count(), vectors // _LEAST_PIECE))
+        ends = [self._margin + vectors * n // pieces * LANES for n in range(pieces + 1)]
+        parallel_map(lambda n: step(ends[n], ends[n + 1], self._steps, *arguments), range(pieces))
 
-    def _grid_in(self, flat: Array) -> Array:
-        whole = flat[:, 2 * self._margin : 2 * self._margin + int(np.prod(self._odd))].reshape(-1, *self._odd)
-        return whole[:, :, : self._shape[1], : self._shape[2]]
+
+@kernel
+def _deal(start: int, stop: int, steps: Array, margin: int, channels: Array, colours: Array, back: bool) -> None:
+    """Copy `channels[channel, k, j, i]` into `colours[colour, channel, position]`, or back."""
+    for channel in range(len(channels)):
+        for k in range(start, stop):
+            for j in range(channels.shape[2]):
+                first, row = k * steps[0] + j * steps[1], channels[channel, k, j]
+                for i in range(2):
+                    line = colours[(first + i) & 1, channel, margin + (first + i) // 2 :]
+                    for n in range((row.size + 1 - i) // 2):
+                        if back:
+                            row[np.uintp(2 * n + i)] = line[n]
+                        else:
+                            line[n] = row[np.uintp(2 * n + i)]
 
 
 @inner
@@ -79,10 +97,10 @@ def _springs(weights: Array, axis: int, colour: int, at: int, before: int) -> tu
 
 
 @kernel
-def _soften(x: Array, springs: Array, steps: Array, margin: int, softness: float, weights: Array) -> None:
+def _soften(start: int, stop: int, steps: Array, x: Array, springs: Array, softness: float, weights: Array) -> None:
     length = x.shape[2]
     for colour in range(2):
-        for at in range(margin, length - margin, LANES):
+        for at in range(start, stop, LANES):
             a, b, c = _vectors(x, colour, at)
             for axis in range(3):
                 d, e, f = _vectors(x, 1 - colour, _neighbours(steps[axis], colour, at)[1])
@@ -92,11 +110,13 @@ def _soften(x: Array, springs: Array, steps: Array, margin: int, softness: float
 
 
 @kernel
-def _invert_blocks(x: Array, weights: Array, steps: Array, margin: int, damping: float, system: Array) -> None:
+def _invert_blocks(
+    start: int, stop: int, steps: Array, x: Array, weights: Array, damping: float, system: Array
+) -> None:
     """Turn each point's `H` and `b` into the inverse of its diagonal block and its right-hand side."""
     n = x.shape[2]
     for colour in range(2):
-        for at in range(margin, n - margin, LANES):
+        for at in range(start, stop, LANES):
             pull = splat(np.float32(0))
             for axis in range(3):
                 back, ahead = _springs(weights, axis, colour, at, _neighbours(steps[axis], colour, at)[0])
@@ -120,21 +140,19 @@ def _invert_blocks(x: Array, weights: Array, steps: Array, margin: int, damping:
 
 
 @kernel
-def _sweep(system: Array, weights: Array, steps: Array, margin: int, sweeps: int, x: Array) -> None:
+def _sweep(start: int, stop: int, steps: Array, system: Array, weights: Array, colour: int, x: Array) -> None:
     n = x.shape[2]
-    for half_sweep in range(2 * sweeps):
-        colour = half_sweep & 1
-        for at in range(margin, n - margin, LANES):
-            s = colour * 9 * n + at
-            p, q, r = load(system, s + 6 * n), load(system, s + 7 * n), load(system, s + 8 * n)
-            for axis in range(3):
-                before, after = _neighbours(steps[axis], colour, at)
-                back, ahead = _springs(weights, axis, colour, at, before)
-                (a, b, c), (d, e, f) = _vectors(x, 1 - colour, before), _vectors(x, 1 - colour, after)
-                p, q, r = p + back * a + ahead * d, q + back * b + ahead * e, r + back * c + ahead * f
-            xy, xz, yz = load(system, s + 3 * n), load(system, s + 4 * n), load(system, s + 5 * n)
-            a, b, c = _vectors(x, colour, at)
-            to = colour * 3 * n + at
-            store(x, to, a + (load(system, s) * p + xy * q + xz * r - a) * _OVER_RELAXATION)
-            store(x, to + n, b + (xy * p + load(system, s + n) * q + yz * r - b) * _OVER_RELAXATION)
-            store(x, to + 2 * n, c + (xz * p + yz * q + load(system, s + 2 * n) * r - c) * _OVER_RELAXATION)
+    for at in range(start, stop, LANES):
+        s = colour * 9 * n + at
+        p, q, r = load(system, s + 6 * n), load(system, s + 7 * n), load(system, s + 8 * n)
+        for axis in range(3):
+            before, after = _neighbours(steps[axis], colour, at)
+            back, ahead = _springs(weights, axis, colour, at, before)
+            (a, b, c), (d, e, f) = _vectors(x, 1 - colour, before), _vectors(x, 1 - colour, after)
+            p, q, r = p + back * a + ahead * d, q + back * b + ahead * e, r + back * c + ahead * f
+        xy, xz, yz = load(system, s + 3 * n), load(system, s + 4 * n), load(system, s + 5 * n)
+        a, b, c = _vectors(x, colour, at)
+        to = colour * 3 * n + at
+        store(x, to, a + (load(system, s) * p + xy * q + xz * r - a) * _OVER_RELAXATION)
+        store(x, to + n, b + (xy * p + load(system, s + n) * q + yz * r - b) * _OVER_RELAXATION)
+        store(x, to + 2 * n, c + (xz * p + yz * q + load(system, s + 2 * n) * r - c) * _OVER_RELAXATION)

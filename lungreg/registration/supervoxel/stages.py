@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 from lungreg.geometry.field import Field
 from lungreg.geometry.field_algebra import compose
 from lungreg.geometry.volume import Volume
 from lungreg.registration.driver import Stages
-from lungreg.registration.pair import Part, View
+from lungreg.registration.pair import View
 from lungreg.registration.supervoxel.guided_filter import guided_filter
 from lungreg.registration.supervoxel.search import INTENSITY_RANGE_HU, Labelling, Level, Task, search
 from lungreg.registration.supervoxel.symmetry import average_with_inverses
@@ -17,10 +17,7 @@ from lungreg.settings.supervoxel import SupervoxelSettings
 
 def stages(settings: SupervoxelSettings, maps: Collection[str] = ()) -> Stages[Level, Volume, Labelling]:
     """The label map comes with every search, so `maps` changes nothing."""
-    rows = list(zip(*(getattr(settings, name) for name in settings.per_level), strict=True))
-    levels: dict[Part, Sequence[Level]] = {
-        part: [Level(settings, *sizes) for covered, *sizes in rows if covered == part] for part, *_ in rows
-    }
+    levels = settings.levels(Level)
     return Stages(levels, pyramid, search, densify, average_with_inverses if settings.symmetric else None, label_map)
 
 

@@ -25,6 +25,7 @@ class Lattice:
     image: Volume
     cube: int
     """The voxels along a cube's side."""
+    descriptors: Volume | None = None
 
     @classmethod
     def over(cls, view: View, spacing_mm: Array, cube: int) -> Lattice:

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lungreg.features.descriptors import self_similarity
 from lungreg.geometry.field import Field
 from lungreg.geometry.field_algebra import field_on
 from lungreg.geometry.grid import Array, Grid
 from lungreg.geometry.resample import resample
 from lungreg.geometry.scan import AIR_HU
+from lungreg.geometry.volume import Volume
 from lungreg.registration.driver import Direction
 from lungreg.registration.tree.label_costs import label_costs
 from lungreg.registration.tree.lattice import Lattice
@@ -20,7 +20,7 @@ from lungreg.registration.tree.min_sum import best_labels, min_marginals
 from lungreg.registration.tree.spanning_tree import Tree, minimum_spanning_tree
 from lungreg.settings.tree import TreeSettings
 
-_NOISE_HU = 15.0
+NOISE_HU = 15.0
 _PERTURBATION = 0.6
 
 
@@ -47,6 +47,9 @@ class Labels:
     """What a search found at each point of the control grid."""
 
     update: Field
+    nu: Volume | None = None
+    """The hyper-label, if there is one."""
+    nu_step: float = 0.0
 
 
 Problem = Direction[Lattice, Labels]
@@ -66,7 +69,7 @@ def image_trees(level: Level, problem: Problem) -> list[Tree]:
     if trees == 1:
         return [minimum_spanning_tree(count, edges, weights)]
     factors = np.exp(_PERTURBATION * problem.random.standard_normal((trees, len(edges))))
-    return [minimum_spanning_tree(count, edges, (weights + _NOISE_HU) * factor) for factor in factors]
+    return [minimum_spanning_tree(count, edges, (weights + NOISE_HU) * factor) for factor in factors]
 
 
 def data_costs(level: Level, problem: Problem, scales: Array | None = None) -> Array:
@@ -79,9 +82,11 @@ def data_costs(level: Level, problem: Problem, scales: Array | None = None) -> A
     grid, margin = lattice.image.grid, level.radius * per_step
     shape = (np.array(grid.shape) - 1) * per_voxel + 1 + 2 * margin
     wide = Grid(shape, grid.spacing_mm / per_voxel, grid.to_mm([-margin / per_voxel] * 3))
-    fixed, moving = lattice.image.voxels, resample(problem.moving.image, wide, problem.prior).voxels
-    if level.settings.cost == "descriptor":
-        fixed, moving = self_similarity(fixed, _NOISE_HU), self_similarity(moving, _NOISE_HU)
+    fixed = (lattice.descriptors or lattice.image).voxels
+    if problem.moving.descriptors:
+        moving = resample(problem.moving.descriptors, wide, problem.prior, order="nearest").voxels
+    else:
+        moving = resample(problem.moving.image, wide, problem.prior).voxels
 
     corners, cube = np.argwhere(lattice.nodes) * lattice.cube, np.argwhere(np.ones((lattice.cube,) * 3))
     picks = _picks(len(corners), len(cube), level.settings.samples, problem.random)
