@@ -21,7 +21,7 @@ class SelfTest(ScriptedLoadableModuleTest):
         state["task"], state["preset"] = "ventilation", "fast"
 
         panel.ui.applyButton.click()
-        self.assertIsNotNone(panel.runner.job)
+        self.assertIsNotNone(panel.runner.job, panel.ui.applyHint.text)
         panel.ui.cancelButton.click()
         self.assertEqual(len(panel.logic.results()), earlier)
 

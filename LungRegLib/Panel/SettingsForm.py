@@ -1,13 +1,14 @@
 """Rows of widgets for the fields of one of the engine's settings classes."""
 
 import dataclasses
+import functools
 import html
 from typing import Any
 
 import qt
 
 from lungreg.errors import InputError
-from LungRegLib.Panel.Bindings import Bindings, Widget
+from LungRegLib.Panel.Bindings import Bindings, Choices, Widget
 
 
 class SettingsForm:
@@ -27,43 +28,52 @@ class SettingsForm:
     def baseOn(self, settings: Any, bindings: Bindings) -> None:
         for name, part in self._fields.items():
             value = getattr(settings, part.name)
-            if isinstance(value, str):
-                bindings.choices[name] = lambda part=part: [(choice, choice) for choice in part.metadata["choices"]]  # type: ignore[misc]
-            elif not isinstance(value, bool):
-                items = value if isinstance(value, tuple) else [value]
-                value = "  ".join(item if isinstance(item, str) else f"{item:.10g}" for item in items)
+            if "choices" in part.metadata:
+                bindings.choices[name] = functools.partial(_choices, part)
+            if not isinstance(value, bool):
+                value = "  ".join(map(_text, value if isinstance(value, tuple) else [value]))
             bindings.defaults[name] = value
 
     def values(self, bindings: Bindings) -> dict[str, Any]:
         return {part.name: _parsed(part, bindings[name]) for name, part in self._fields.items()}
 
 
+def _text(item: str | float) -> str:
+    return item if isinstance(item, str) else f"{item:.10g}"
+
+
+def _choices(part: dataclasses.Field[Any]) -> Choices:
+    return [(_text(choice),) * 2 for choice in part.metadata["choices"]]
+
+
 def _widgetFor(name: str, part: dataclasses.Field[Any]) -> Widget:
     rules, default = part.metadata, part.default
-    ending = "CheckBox" if isinstance(default, bool) else "ComboBox" if isinstance(default, str) else "Edit"
+    isChoice = "choices" in rules and not isinstance(default, tuple)
+    ending = "CheckBox" if isinstance(default, bool) else "ComboBox" if isChoice else "Edit"
     widget = {"CheckBox": qt.QCheckBox, "ComboBox": qt.QComboBox, "Edit": qt.QLineEdit}[ending]()
     widget.objectName = name + ending
     tips = [rules["help"]]
     if "limits" in rules:
         tips.append("From {:g} to {:g}.".format(*rules["limits"]))
     if isinstance(default, tuple):
-        allowed = f" ({' or '.join(rules['choices'])})" if "choices" in rules else ""
+        allowed = f" ({' or '.join(map(_text, rules['choices']))})" if "choices" in rules else ""
         tips.append(f"One value for each level{allowed}, with spaces between.")
     widget.toolTip = f"<p>{html.escape(' '.join(tips))}</p><p>In Python: {part.name}</p>"
     return widget
 
 
 def _parsed(part: dataclasses.Field[Any], value: Any) -> Any:
-    if isinstance(part.default, bool | str):
+    if isinstance(part.default, bool):
         return value
+    read = str if part.metadata.get("kind") is str else float
     try:
-        items = [item if "choices" in part.metadata else float(item) for item in value.replace(", ", " ").split()]
+        items = [read(item) for item in value.replace(", ", " ").split()]
         if isinstance(part.default, tuple):
             return items
-        (number,) = items
+        (single,) = items
     except ValueError:
         wanted = "numbers with spaces between them" if isinstance(part.default, tuple) else "one number"
         raise InputError(
             f'{part.metadata["label"]} needs {wanted}, with a point for decimals, not "{value}".'
         ) from None
-    return number
+    return single
