@@ -41,7 +41,7 @@ def askToInstall() -> None:
     names = ", ".join(Requirement(line).name for line in Packages.requirements())
     question = (
         f"LungRegistration needs these Python packages: {names}.\n\n"
-        f"Download and install them now? They take about 0.8 GB in\n{packagesFolder().parent}\n"
+        f"Download and install them now? They take about 0.7 GB in\n{packagesFolder().parent}\n"
         "Slicer's own packages stay as they are. This happens once, and takes a few minutes."
     )
     if not slicer.util.confirmOkCancelDisplay(question, "LungRegistration", textFormat=qt.Qt.PlainText):
