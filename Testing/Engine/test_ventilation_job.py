@@ -13,10 +13,12 @@ from lungreg.analysis.ventilation import BALANCE
 from lungreg.cli import run
 from lungreg.errors import InputError
 from lungreg.geometry.field import Field
+from lungreg.geometry.resample import resample
 from lungreg.geometry.volume import Volume
 from lungreg.io.images import read_volume, write_volume
 from lungreg.io.transforms import write_field
 from lungreg.phantom import breathing_thorax
+from lungreg.settings.maps import AS_PUBLISHED
 
 
 @pytest.fixture(scope="module")
@@ -84,6 +86,23 @@ def test_hyper_labels_after_the_motion_follow_the_truth_on_any_number_of_threads
     )
     assert agreement(one, thorax) > 0.8
     assert np.array_equal(one.ventilation.voxels, two.ventilation.voxels)
+
+
+def test_the_paper_preset_passes_on_the_labels_of_its_search(thorax):
+    coarse = {
+        "voxel_mm": (4, 4, 4),
+        "grid_mm": (24, 16, 12),
+        "step_mm": (4, 2, 2),
+        "radius": (4, 3, 2),
+        "slice_ratio": 1,
+    }
+    joint = lungreg.ventilation(
+        thorax.inhale, thorax.exhale, map="hyper-label", preset="paper", maps=["hyper_label"], **coarse
+    )
+    labels = resample(joint.maps["hyper_label"], thorax.grid)
+    assert joint.map_settings == AS_PUBLISHED
+    assert in_lungs(joint) == pytest.approx(in_lungs(joint, labels), abs=0.01)
+    assert joint.figures["map_sum_ml"] == pytest.approx(joint.figures["volume_change_ml"], rel=0.5)
 
 
 def test_the_supervoxel_method_gives_a_map_too(thorax):
