@@ -141,8 +141,7 @@ class Phases:
             lambda: (folder / SUMMARY).write_text(json.dumps(self.summary, indent=2) + "\n", "ascii"),
         ]
         for n, result in self.registrations.items():
-            (folder / f"phase_{n:02}").mkdir()
-            steps.append(partial(result.write, folder / f"phase_{n:02}", scans=False, warped=warped))
+            steps.append(partial(result.save, folder / f"phase_{n:02}", scans=False, warped=warped))
         parallel_map(lambda step: step(), steps)
 
     def _contour_figures(self, track: Track) -> dict[str, Any]:
