@@ -122,6 +122,7 @@ def test_parameters_are_folded_away_explained_and_follow_the_preset(host, ready,
 
 def test_apply_shows_progress_then_the_map_and_all_survives_save_and_load(host, ready, thorax, tmp_path):
     panel, ui = ready, ready.ui
+    ui.firstMaskSelector.setCurrentNode(addLabelMap(thorax.inhale_lungs, "My inhale lungs"))
     ui.secondMaskSelector.setCurrentNode(addLabelMap(thorax.exhale_lungs, "My lungs"))
     setting(panel, "smoothing_mm").text = "8"
     ui.seedSpinBox.value = 5
