@@ -101,10 +101,11 @@ def _extremes(source: Any, progress: Progress) -> Breath:
 
 def _read_over(transform: str | os.PathLike[str] | Field, grids: list[Grid]) -> list[Field]:
     if isinstance(transform, str | os.PathLike):
+        path = Path(transform)
         try:
-            transform = read_field(Path(transform))
+            transform = read_field(path)
         except InputError:  # any other kind is evaluated by ITK, which also names the fault of a bad file
-            return [read_transform(transform, grid) for grid in grids]
+            return [read_transform(path, grid) for grid in grids]
     if not isinstance(transform, Field):
         raise InputError(f"The transform must be a path, a Field or a Motion, not {type(transform).__name__}.")
     if not np.isfinite(transform.vectors_mm).all():
