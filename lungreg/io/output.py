@@ -74,7 +74,7 @@ def adding_to_result(path: str | os.PathLike[str]) -> Iterator[Path]:
         with _claimed(folder) as swap:
             listed = _listed(folder)
             if not listed:  # a result copied without its hidden files: what bears our names is still ours
-                listed = names
+                listed = {name for name in names if (folder / name).exists()}
             _write_list(staging, listed | names)
             _exchange(folder, staging, swap, leaving=listed & names, coming=names)
 

@@ -73,10 +73,11 @@ def settled(volume: Volume, name: str, path: Path | None, *, may_reuse: bool, **
     calibration = (
         calibrate(sample, volume.grid) if modality == "CT" else stretched(sample, f"its modality is {modality}")
     )
-    half_range = 1000 / calibration.scale
+    half_range, grid = 1000 / calibration.scale, volume.grid
     return Scan(
         to_hu(voxels, calibration, may_reuse=may_reuse),
-        volume.grid,
+        # Each reader leaves its own noise in the last digits, which would break ties in its own way.
+        Grid(grid.shape, grid.spacing_mm.round(9), grid.origin_mm.round(9), grid.direction.round(10)),
         name,
         path,
         stored_offset_hu=float(calibration.offset) if calibration.is_hu else 0.0,

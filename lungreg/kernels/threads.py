@@ -129,9 +129,10 @@ def parallel_map(function: Callable[[Item], Answer], items: Iterable[Item]) -> l
         team.finish(batch, first)
     finally:
         _team.reset(token)
+        answers, batch.answers, batch.items = batch.answers, [], []  # a helper that is still queued holds the batch
     if team.interrupt or batch.errors:
         raise team.interrupt or batch.errors[min(batch.errors)]
-    return batch.answers
+    return answers
 
 
 def parallel_range(kernel: Callable[..., None], count: int, *arguments: Any) -> None:

@@ -14,7 +14,7 @@ from lungreg.registration.unfolding import unfolded
 _RAMP = 0.15, 0.45  # the shares of lung in a point's surroundings between which the lungs' field takes over
 _LUNG_MOBILITY = 0.05
 _FIT_SPACING = 0.73  # of the field's, so that the points fall everywhere in its cells
-_WIDEST_MM = 5.0
+_FINEST_MM, _WIDEST_MM = 2.5, 5.0  # of the saved fields
 
 
 def assembled(pair: Pair, body: Field, lungs: Field | None, backward: Field) -> Motion:
@@ -22,6 +22,7 @@ def assembled(pair: Pair, body: Field, lungs: Field | None, backward: Field) -> 
     lattice = (lungs or body).grid
     widest_mm = max(_WIDEST_MM, 1.5 * pair.voxel_mm)
     spacing_mm = lattice.spacing_mm / np.ceil(lattice.spacing_mm / widest_mm - 1e-6)
+    spacing_mm *= np.ceil(_FINEST_MM / spacing_mm - 1e-6)
     grid = _over_scan(pair.body[0], Grid(lattice.shape, spacing_mm, lattice.origin_mm))
     forward, share = joined(body, lungs, pair.lungs[0], grid)
     forward = unfolded(forward, _mobility(share))

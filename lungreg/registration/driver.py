@@ -20,6 +20,8 @@ Level = TypeVar("Level")
 Layer = TypeVar("Layer")
 Answer = TypeVar("Answer")
 
+_ROUGH_MM = 12.0  # the spacing of an inverse that only serves as a start
+
 
 @dataclass(frozen=True, eq=False)
 class Direction(Generic[Layer, Answer]):
@@ -51,6 +53,8 @@ class Stages(Generic[Level, Layer, Answer]):
     """Makes one motion of the two directions. Without it only the forward direction is searched."""
     maps: Callable[[Answer], dict[str, Volume]] = lambda answer: {}
     """What the last level's answer can show, over its fixed scan."""
+    is_bulky: bool = False
+    """Whether a search needs so much memory that the two directions take turns."""
 
 
 def coarse_to_fine(
@@ -83,7 +87,8 @@ def _run_level(
         answer = stages.search(level, direction)
         return stages.densify(level, direction, answer), answer
 
-    fields, answers = zip(*parallel_map(solve, range(len(earlier))), strict=True)
+    sides = range(len(earlier))
+    fields, answers = zip(*(map(solve, sides) if stages.is_bulky else parallel_map(solve, sides)), strict=True)
     if stages.symmetrise:
         return stages.symmetrise(*fields), list(answers)
-    return Motion(fields[0], invert(fields[0], views[1].grid(fields[0].grid.spacing_mm))), list(answers)
+    return Motion(fields[0], invert(fields[0], views[1].grid(_ROUGH_MM))), list(answers)

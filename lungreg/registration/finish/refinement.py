@@ -19,7 +19,7 @@ from lungreg.registration.finish.relaxation import Membrane
 from lungreg.registration.finish.warping import warp_cells
 from lungreg.registration.pair import View
 
-_WINDOW_VOXELS, _NOISE_HU = 1.7, 12.0  # of the local normalisation
+_WINDOW_VOXELS = 1.7  # of the local normalisation
 _THIN_SLICE_MM, _BLUR_VOXELS = 2.0, 0.6
 _MARGIN_MM = 5.0  # takes in the part's surface
 _LOSS_SCALE = 2.0
@@ -37,6 +37,8 @@ class FinishLevel:
     """Voxels from one control point to the next."""
     steps: int
     stiffness: float
+    noise_hu: float
+    """Detail well below this counts for little."""
     polish: float = 0.0
     """The weight of a last, edge-preserving smoothing, which takes out what the noise has put in."""
 
@@ -51,7 +53,8 @@ def refine(views: tuple[View, View], field: Field, level: FinishLevel, held: Arr
     voxels = Grid((np.array(nodes.shape) - 1) * cell + (2, 2, 2 + LANES), voxel_mm, nodes.origin_mm - voxel_mm / 2)
     # One lattice for both, so that a scan matches itself exactly.
     grids = voxels, voxels.continued(views[1].corners_mm)
-    fixed, moving = parallel_map(lambda job: _detail(*job), zip(views, grids, strict=True))
+    coarsest_mm = np.maximum(views[0].voxel_mm, views[1].voxel_mm)
+    fixed, moving = parallel_map(lambda job: _detail(*job, coarsest_mm, level.noise_hu), zip(views, grids, strict=True))
 
     x = np.ascontiguousarray(np.moveaxis(field.vectors_mm, -1, 0)) / np.float32(voxel_mm)
     rest = np.indices(nodes.shape, np.float32)[::-1] * np.float32(cell)
@@ -76,16 +79,20 @@ def refine(views: tuple[View, View], field: Field, level: FinishLevel, held: Arr
     return Field(np.moveaxis(x, 0, -1), nodes)
 
 
-def _detail(view: View, grid: Grid) -> Volume:
+def _detail(view: View, grid: Grid, coarsest_mm: Array, noise_hu: float) -> Volume:
     """The normalised image. Along axes where the scan is coarser than the grid, it is made on the scan's own voxels."""
     is_coarser = view.voxel_mm > grid.spacing_mm
     spacing_mm = np.maximum(view.voxel_mm, grid.spacing_mm)
     lattice = Grid(grid.shape, spacing_mm, np.where(is_coarser, view.scan.grid.origin_mm, grid.origin_mm))
     image = view.image(lattice.continued(grid.corners_mm()))
-    # Detail as fine as thick slices cannot be interpolated, and would draw the field to whole slices.
-    blur_voxels = _BLUR_VOXELS * np.sqrt(np.clip(view.voxel_mm - _THIN_SLICE_MM, 0, 1)) * is_coarser
+    # Detail as fine as thick slices cannot be interpolated, and would draw the field to whole slices. The scan with
+    # the thinner slices is also given the other's partial volume, so that the two look alike.
+    coarsest_mm = np.maximum(coarsest_mm, grid.spacing_mm)
+    thickness = np.clip(coarsest_mm - _THIN_SLICE_MM, 0, 1) * (coarsest_mm > grid.spacing_mm)
+    variance_mm2 = thickness * (_BLUR_VOXELS * coarsest_mm) ** 2 + (coarsest_mm**2 - spacing_mm**2) / 12
+    blur_voxels = np.sqrt(variance_mm2) / spacing_mm
     voxels = gaussian(image.voxels, blur_voxels[::-1]) if blur_voxels.any() else image.voxels
-    detail = Volume(normalised(voxels, _WINDOW_VOXELS * (grid.spacing_mm / spacing_mm)[::-1], _NOISE_HU), image.grid)
+    detail = Volume(normalised(voxels, _WINDOW_VOXELS * (grid.spacing_mm / spacing_mm)[::-1], noise_hu), image.grid)
     return regrid(detail, grid, cubic=True) if is_coarser.any() else detail
 
 

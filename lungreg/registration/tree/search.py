@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lungreg.errors import InputError
 from lungreg.geometry.field import Field
 from lungreg.geometry.field_algebra import field_on
 from lungreg.geometry.grid import Array, Grid
@@ -22,6 +23,7 @@ from lungreg.settings.tree import TreeSettings
 
 NOISE_HU = 15.0
 _PERTURBATION = 0.6
+_LARGEST_TABLES_GB = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +81,7 @@ def data_costs(level: Level, problem: Problem, scales: Array | None = None) -> A
     """
     lattice, fine_mm = problem.fixed, min(level.voxel_mm, level.step_mm)
     per_voxel, per_step = round(level.voxel_mm / fine_mm), round(level.step_mm / fine_mm)
+    _check_size(level, np.count_nonzero(lattice.nodes) * (1 if scales is None else scales.shape[1]))
     grid, margin = lattice.image.grid, level.radius * per_step
     shape = (np.array(grid.shape) - 1) * per_voxel + 1 + 2 * margin
     wide = Grid(shape, grid.spacing_mm / per_voxel, grid.to_mm([-margin / per_voxel] * 3))
@@ -129,6 +132,15 @@ def summed_marginals(costs: Array, trees: list[Tree], stiffness: Array | float, 
 def as_update(level: Level, lattice: Lattice, labels: Array) -> Field:
     steps = labels[:, :-4:-1] - level.radius
     return Field(lattice.spread(steps * level.step_mm * level.stretch), lattice.grid)
+
+
+def _check_size(level: Level, tables: int) -> None:
+    size_gb = tables * max((2 * level.radius + 1) ** 3, 4 * level.settings.samples) * 4e-9
+    if size_gb > _LARGEST_TABLES_GB:
+        raise InputError(
+            f"The search on the {level.grid_mm:g} mm grid would need {size_gb:.0f} GB; the limit is "
+            f"{_LARGEST_TABLES_GB} GB. Crop the scans to the chest, or choose a wider grid or a smaller radius."
+        )
 
 
 def _picks(nodes: int, voxels: int, samples: int, random: np.random.Generator) -> Array:

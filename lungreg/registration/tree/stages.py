@@ -31,6 +31,7 @@ def stages(settings: TreeSettings, maps: Collection[str] = ()) -> Stages[Level, 
         densify,
         meet_half_way if settings.symmetric else None,
         lambda labels: {"hyper_label": labels.nu} if labels.nu else {},
+        is_bulky="hyper_label" in maps,
     )
 
 
