@@ -8,6 +8,7 @@ import pytest
 import SimpleITK as sitk
 from pydicom import uid
 
+from lungreg.io.segmentations import open_segments
 from Testing.Engine.input_dicom import FRAME_OF_REFERENCE, decimals, instance, item, pixel_tags
 
 
@@ -101,3 +102,8 @@ def registration_transform(grid_item):
 
 def dice(first, second):
     return 2 * np.count_nonzero((first != 0) & (second != 0)) / (np.count_nonzero(first) + np.count_nonzero(second))
+
+
+def load_segments(source, name, grid):
+    segmentation = open_segments(source, name)
+    return {key: segmentation.mask(key, grid) for key in segmentation.readers}

@@ -20,13 +20,14 @@ from lungreg.io.images import read_volume, to_sitk, write_volume
 from lungreg.io.points import load_points
 from lungreg.io.rtdose import load_dose
 from lungreg.io.scans import load_scan
-from lungreg.io.segmentations import load_segments, write_segments
+from lungreg.io.segmentations import write_segments
 from lungreg.jobs.result import Registration
 from Testing.Engine.input_dicom import ct_slices, save
 from Testing.Engine.planning_dicom import (
     ball_contours,
     dice,
     dicom_errors,
+    load_segments,
     registration_transform,
     save_dose,
     save_structures,

@@ -35,6 +35,19 @@ def test_an_earlier_result_is_replaced_whole_and_only_on_request(tmp_path):
     assert content(tmp_path) == {"a": b"2", "c": b"2", "notes": b"mine"}
 
 
+def test_what_was_added_to_a_result_inside_a_result_goes_with_it(tmp_path):
+    def write_phases(value):
+        with output_folder(tmp_path, overwrite=True) as staging:
+            write(staging / "phase", {"a": value})
+
+    write_phases(b"1")
+    with adding_to_result(tmp_path / "phase") as staging:
+        (staging / "report").write_bytes(b"1")
+    (tmp_path / "phase" / "notes").write_bytes(b"mine")
+    write_phases(b"2")
+    assert content(tmp_path) == {"phase/a": b"2", "phase/notes": b"mine"}
+
+
 def test_a_users_file_is_never_replaced(tmp_path):
     (tmp_path / "a").write_bytes(b"mine")
     with pytest.raises(OutputError, match="holds other files, such as a"):

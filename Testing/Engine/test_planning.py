@@ -14,19 +14,20 @@ from scipy.stats import spearmanr
 import lungreg
 from lungreg.analysis.checks import Check
 from lungreg.cli import run
-from lungreg.errors import FailedChecksError, InputError
+from lungreg.errors import FailedChecksError, InputError, OutputError
 from lungreg.geometry.field import Field, Motion
 from lungreg.geometry.grid import Grid
 from lungreg.geometry.resample import sample
 from lungreg.geometry.volume import Volume
 from lungreg.io.images import read_volume
-from lungreg.io.segmentations import load_segments, write_segments
+from lungreg.io.segmentations import write_segments
 from lungreg.io.volumes import load_volume
+from lungreg.jobs.functional import PLAN_FILES
 from lungreg.jobs.registration import checked_result
 from lungreg.phantom import breathing_thorax
 from lungreg.progress import Progress
 from Testing.Engine.input_dicom import ct_slices, save
-from Testing.Engine.planning_dicom import ball_contours, dice, dicom_errors, save_dose, save_structures
+from Testing.Engine.planning_dicom import ball_contours, dice, dicom_errors, load_segments, save_dose, save_structures
 
 MIDWAY = 0.25
 PATIENT = {"PatientName": "<script>Müller^Zoë", "PatientID": "ID-90210"}
@@ -234,6 +235,34 @@ def test_the_report_holds_everything_and_names_nobody(thorax, thorax_files, case
     assert np.array_equal(functional.voxels, read_volume(folder / "percentiles.nrrd").voxels > 25)
     case.result.save(folder, overwrite=True)
     assert not (folder / "dose.csv").exists()
+
+
+def test_a_later_report_leaves_no_figures_of_an_earlier_plan(case, tmp_path):
+    folder = case.result.save(tmp_path / "result")
+    lungreg.report(folder)
+    without_plan = set(folder.iterdir())
+    lungreg.report(folder, planning_ct=case.home / "exhale", dose=case.dose)
+    assert {file.name for file in set(folder.iterdir()) - without_plan} == set(PLAN_FILES)
+    lungreg.report(folder)
+    assert set(folder.iterdir()) == without_plan
+
+
+def test_saved_tables_spare_the_users_files_of_the_same_names(case, tmp_path):
+    functional = lungreg.functional_lung(case.result)
+    for name in ("regions.csv", "dose.csv"):
+        (tmp_path / name).write_text("mine")
+    with pytest.raises(OutputError, match=r"regions\.csv is in the way"):
+        functional.save(tmp_path)
+    (tmp_path / "regions.csv").unlink()
+    assert functional.save(tmp_path) == functional.save(tmp_path)
+    assert (tmp_path / "dose.csv").read_text() == "mine"
+
+
+def test_an_export_never_replaces_its_own_result(case, tmp_path):
+    folder = case.result.save(tmp_path / "result")
+    with pytest.raises(OutputError, match="the result itself"):
+        lungreg.export(folder, folder, planning_ct=case.ct, overwrite=True)
+    assert lungreg.load(folder).passed
 
 
 def test_the_patient_is_named_on_request(case, tmp_path):

@@ -22,12 +22,13 @@ from lungreg.io.images import from_sitk
 from lungreg.io.pet_series import write_pet_series
 from lungreg.io.rtdose import load_dose, write_dose
 from lungreg.io.rtstruct import write_structures
-from lungreg.io.segmentations import load_segments, write_segments
+from lungreg.io.segmentations import write_segments
 from lungreg.io.spatial_registration import write_registration
 from Testing.Engine.input_dicom import ct_slices, decimals, save
 from Testing.Engine.planning_dicom import (
     ball_contours,
     dicom_errors,
+    load_segments,
     plastimatch_masks,
     registration_transform,
     save_dose,

@@ -13,7 +13,7 @@ import secrets
 import shutil
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -65,18 +65,27 @@ def output_folder(path: str | os.PathLike[str], overwrite: bool = False) -> Iter
 
 
 @contextmanager
-def adding_to_result(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield an empty folder whose files, such as a report, join the result at `path` and are replaced with it."""
+def adding_to_result(
+    path: str | os.PathLike[str], replacing: Collection[str] = (), *, is_result: bool = True
+) -> Iterator[Path]:
+    """Yield an empty folder whose files, such as a report, join the result at `path` and are replaced with it.
+
+    Earlier files that are named in `replacing` go, whether or not they are written again. Without `is_result` the
+    folder may be new, or the user's own.
+    """
     folder = Path(path).expanduser()
-    with _reported(folder), _staging(folder, folder) as staging:
-        yield staging
-        names = _files_under(staging)
-        with _claimed(folder) as swap:
-            listed = _listed(folder)
-            if not listed:  # a result copied without its hidden files: what bears our names is still ours
-                listed = {name for name in names if (folder / name).exists()}
-            _write_list(staging, listed | names)
-            _exchange(folder, staging, swap, leaving=listed & names, coming=names)
+    with _reported(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        with _staging(folder, folder) as staging:
+            yield staging
+            names = _files_under(staging)
+            outdated = names.union(replacing)
+            with _claimed(folder) as swap:
+                listed = _listed(folder)
+                if is_result and not listed:  # copied without its hidden files: what bears our names is still ours
+                    listed = {name for name in outdated if (folder / name).is_file()}
+                _write_list(staging, listed - outdated | names)
+                _exchange(folder, staging, swap, leaving=listed & outdated, coming=names)
 
 
 @contextmanager
@@ -166,15 +175,16 @@ def _write_list(folder: Path, names: set[str]) -> None:
 
 
 def _listed(folder: Path) -> set[str]:
-    """The files that we wrote in `folder` and that are still there."""
+    """The files that we wrote in `folder` and that are still there, with what was later added to a result inside it."""
     try:
         names = [Path(name) for name in json.loads((folder / _LIST).read_text("utf-8"))["files"]]
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         return set()
     inside = folder.resolve()
-    return {
-        name.as_posix() for name in names if (inside / name).is_file() and inside in (inside / name).resolve().parents
-    }
+    names = [name for name in names if (inside / name).is_file() and inside in (inside / name).resolve().parents]
+    inner = [name.parent for name in names if name.name == _LIST and (inside / name.parent).resolve() != inside]
+    names += [part / name for part in inner for name in _listed(folder / part)]
+    return {name.as_posix() for name in names}
 
 
 @contextmanager

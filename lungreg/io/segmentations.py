@@ -60,12 +60,6 @@ def open_segments(source: SegmentSource, name: str = "the segmentation") -> Segm
     return Segmentation(describe(name, path), dict(readers))
 
 
-def load_segments(source: SegmentSource, name: str, grid: Grid) -> dict[str, Segment]:
-    """All segments of a source, on `grid`."""
-    segmentation = open_segments(source, name)
-    return {key: segmentation.mask(key, grid) for key in segmentation.readers}
-
-
 def has_segments(header: ImageHeader) -> bool:
     return "Segment0_ID" in header.notes
 

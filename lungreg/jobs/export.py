@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lungreg.analysis.checks import Check
-from lungreg.errors import FailedChecksError, InputError
+from lungreg.errors import FailedChecksError, InputError, OutputError
 from lungreg.geometry.scan import Scan
 from lungreg.io.files import describe
 from lungreg.io.output import check_output_folder, output_folder
@@ -19,7 +19,7 @@ from lungreg.io.segmentations import SegmentSource
 from lungreg.io.spatial_registration import write_registration
 from lungreg.jobs.functional import functional_lung
 from lungreg.jobs.given_result import ResultSource, is_same
-from lungreg.jobs.result import load
+from lungreg.jobs.result import Registration, load
 from lungreg.jobs.ventilation import Ventilation
 from lungreg.kernels.threads import using_threads
 from lungreg.progress import Progress, ProgressCallback
@@ -70,6 +70,9 @@ def export(
     FailedChecksError
         If a check failed. Nothing is written.
     """
+    home = None if isinstance(result, Registration) else Path(result).expanduser().resolve()
+    if home == Path(output).expanduser().resolve():
+        raise OutputError(f"{output} holds the result itself. Export into another folder, such as one inside it.")
     check_output_folder(output, overwrite)
     result, bar = load(result), Progress(progress)
     failed = _failed(result.checks, "The result", ignore_checks)

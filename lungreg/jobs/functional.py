@@ -26,12 +26,19 @@ from lungreg.io.segmentations import SegmentSource, open_segments, write_segment
 from lungreg.io.tables import write_table
 from lungreg.jobs.given_result import ResultSource, as_ventilation, check_frame
 from lungreg.jobs.planning_ct import Plan, plan_on
-from lungreg.jobs.result import Registration
+from lungreg.jobs.result import SUMMARY, Registration
 from lungreg.jobs.ventilation import Ventilation
 from lungreg.kernels.threads import parallel_map, using_threads
 from lungreg.progress import Progress, ProgressCallback
 from lungreg.settings.functional import FunctionalSettings
 
+PLAN_FILES = (
+    "planning_ventilation.nrrd",
+    "planning_functional_lung.seg.nrrd",
+    "dose.csv",
+    "dose_function_histogram.csv",
+)
+"""Written only with a planning CT, or its dose. Earlier ones must not stay beside the files of a run without."""
 _CLEARLY_BETTER = 0.01  # in Dice
 
 
@@ -89,8 +96,8 @@ class FunctionalLung:
 
     def save(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Add the maps, segments and tables to a folder, usually the result's. Returns the files."""
-        Path(folder).expanduser().mkdir(parents=True, exist_ok=True)
-        with adding_to_result(folder) as staging:
+        is_result = Path(folder, SUMMARY).expanduser().is_file()
+        with adding_to_result(folder, PLAN_FILES, is_result=is_result) as staging:
             self.write_files(staging)
             return [Path(folder, file.name) for file in sorted(staging.iterdir())]
 

@@ -22,7 +22,7 @@ from lungreg.io.dicom_series import find_series
 from lungreg.io.output import adding_to_result, output_file
 from lungreg.io.points import PointSource, load_point_pairs
 from lungreg.io.scans import is_dicom_source
-from lungreg.jobs.functional import FunctionalLung, functional_lung
+from lungreg.jobs.functional import PLAN_FILES, FunctionalLung, functional_lung
 from lungreg.jobs.given_result import ResultSource
 from lungreg.jobs.result import Registration, load
 from lungreg.jobs.ventilation import Ventilation
@@ -121,7 +121,7 @@ def report(
         checks = _checks(found, distances_mm, functional)
         page = _page(found, functional, checks, parts, _patient(found, functional) if name_patient else "")
         if output is None:
-            with adding_to_result(result) as staging:  # type: ignore[arg-type]
+            with adding_to_result(result, PLAN_FILES if functional else ()) as staging:  # type: ignore[arg-type]
                 (staging / FILE_NAME).write_text(page, "utf-8")
                 if functional:
                     functional.write_files(staging)
