@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
+from scipy.special import ndtr
 
 from lungreg.analysis.dose_figures import dose_figures
 from lungreg.analysis.functional import functional_segments
 from lungreg.errors import InputError
 from lungreg.geometry.grid import Grid
+from lungreg.geometry.resample import resample
 from lungreg.geometry.volume import Volume
 from lungreg.settings.functional import FunctionalSettings
 
@@ -84,3 +86,28 @@ def test_a_map_without_function_has_no_weighted_figures():
 def test_a_dose_that_cannot_be_used_is_refused(spoil, cause):
     with pytest.raises(InputError, match=cause):
         figures(spoil(ramp()), POINTS[..., 2])
+
+
+@pytest.mark.parametrize("grid", [CT, OBLIQUE], ids=["same grid", "oblique"])
+@pytest.mark.parametrize("box", [np.s_[:35, :, :], np.s_[:, 8:, :], np.s_[:, :, 20:]])
+def test_a_dose_that_was_padded_with_zeros_is_refused(grid, box):
+    calculated = Volume(60 * np.exp(-np.linalg.norm(POINTS - (10, 0, 50), axis=-1) / 40), CT).cropped(box)
+    with pytest.raises(InputError, match=r"covers only \d+.*% of the lungs.*padded"):
+        figures(resample(calculated, grid, outside=0), POINTS[..., 2])
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda x, y, z: np.round(60 * np.exp(z / 200) * ndtr((70 - z) / 4) * ndtr((30 - np.hypot(x, y)) / 4), 3),
+        lambda x, y, z: np.maximum(0.4 * z + 0.1 * x - 20, 0),
+        lambda x, y, z: 30.0 * (z < 60) + 20.0 * (z < 30),
+        lambda x, y, z: (10 + z / 4) * (np.hypot(np.hypot(x, y), z - 60) > 20),
+    ],
+    ids=["protons", "clipped ramp", "blocks", "none in a bulla"],
+)
+def test_true_zeros_count_as_no_dose(formula):
+    dose_gy = formula(*np.moveaxis(POINTS, -1, 0))
+    assert np.mean(dose_gy[BLOCK] == 0) > 0.01
+    table, _ = figures(Volume(dose_gy, CT), POINTS[..., 2])
+    assert table["Ordinary"]["mean_dose_gy"] == pytest.approx(dose_gy[BLOCK].mean())

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from lungreg.analysis.dose_padding import zero_padding
 from lungreg.analysis.table import Column, Table, ratio
 from lungreg.errors import InputError
-from lungreg.geometry.grid import Array
+from lungreg.geometry.grid import Array, Grid
 from lungreg.geometry.resample import sample
 from lungreg.geometry.segment import box_around
 from lungreg.geometry.volume import Volume
@@ -30,6 +31,7 @@ def dose_figures(dose: Volume, map: Volume, lungs: Volume, segments: Mapping[str
     """
     index = np.flatnonzero(lungs.voxels != 0)
     dose_gy = _dose_in(dose, lungs, index)
+    _check_padding(dose, lungs, index, dose_gy[0] == 0)
     weights = {ORDINARY: np.ones(len(index))}
     weights |= {f"{STRUCTURE_BASED}: {name}": mask.voxels.ravel()[index] != 0 for name, mask in segments.items()}
     weights[WEIGHTED] = np.maximum(map.voxels.ravel()[index], 0)
@@ -65,19 +67,39 @@ def _dose_in(dose: Volume, lungs: Volume, index: Array) -> Array:
     grid = lungs.grid
     if dose.grid.matches(grid):
         return _checked(dose.voxels.ravel()[index][None])
-    centres = np.stack(np.unravel_index(index, grid.shape)[::-1], axis=-1)
-    centres_mm = grid.to_mm(centres)
+    centres_mm = _centres_mm(grid, index)
     uncovered = 1 - dose.grid.contains(centres_mm).mean()
     if uncovered > MOST_UNCOVERED:
         cause = "Calculate it on a grid that holds both lungs." if uncovered < 1 else "Is it from another CT?"
-        raise InputError(f"The dose covers only {np.floor(1000 * (1 - uncovered)) / 10:g}% of the lungs. {cause}")
+        raise _partial(uncovered, cause)
     places = -(-_LEAST_SAMPLES // len(index))
     offsets = np.arange(places * len(index), dtype=float)[:, None] * _R3
     offsets -= np.floor(offsets) + 0.5
     offsets_mm = (offsets @ grid.index_to_mm[:3, :3].T).reshape(len(index), places, 3)
     points_mm = (centres_mm[:, None] + offsets_mm).reshape(-1, 3)
-    part = dose.cropped(box_around(grid.cropped(lungs.bounding_box()).corners_mm(0.5), dose.grid, 2) or np.s_[:, :, :])
-    return _checked(sample(_unflattened(part), points_mm).reshape(len(index), places).T)
+    return _checked(sample(_unflattened(_near(dose, lungs, 2)), points_mm).reshape(len(index), places).T)
+
+
+def _check_padding(dose: Volume, lungs: Volume, index: Array, is_zero: Array) -> None:
+    if is_zero.mean() > MOST_UNCOVERED:
+        padding = zero_padding(_near(dose, lungs, 5))
+        padded = sample(padding, _centres_mm(lungs.grid, index[is_zero]), order="nearest")
+        if np.count_nonzero(padded) > MOST_UNCOVERED * len(index):
+            cause = "It drops to zero in one step, as if padded. Calculate it on a grid that holds both lungs."
+            raise _partial(is_zero.mean(), cause)
+
+
+def _partial(uncovered: float, cause: str) -> InputError:
+    return InputError(f"The dose covers only {np.floor(1000 * (1 - uncovered)) / 10:g}% of the lungs. {cause}")
+
+
+def _centres_mm(grid: Grid, index: Array) -> Array:
+    return grid.to_mm(np.stack(np.unravel_index(index, grid.shape)[::-1], axis=-1))
+
+
+def _near(dose: Volume, lungs: Volume, margin_voxels: int) -> Volume:
+    corners_mm = lungs.grid.cropped(lungs.bounding_box()).corners_mm(0.5)
+    return dose.cropped(box_around(corners_mm, dose.grid, margin_voxels) or np.s_[:, :, :])
 
 
 def _unflattened(dose: Volume) -> Volume:
