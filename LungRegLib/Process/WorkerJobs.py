@@ -13,6 +13,7 @@ from lungreg.geometry.resample import resample, sample
 from lungreg.geometry.scan import Scan
 from lungreg.geometry.segment import Segment, union
 from lungreg.geometry.volume import Volume
+from lungreg.io.scans import offset_notes
 from lungreg.jobs.result import Registration, result_class
 from lungreg.kernels.threads import parallel_map
 from lungreg.progress import ProgressCallback
@@ -208,11 +209,7 @@ def _verdict(result: Any) -> Answer:
 def _pair(result: Registration) -> Answer:
     scans = {"fixed": result.fixed, "moving": result.moving}
     return _verdict(result) | {
-        "notes": [
-            f"The values of {scan.name} were stored as HU + {scan.stored_offset_hu:g}."
-            for scan in scans.values()
-            if scan.stored_offset_hu
-        ],
+        "notes": offset_notes(*scans.values()),
         "centre": _centre(result.fixed_lungs),
         "storedRanges": {role: _storedRange(scan) for role, scan in scans.items()}
         | {"movingOnFixed": result.moving.stored_range or (-1000, 1000)},

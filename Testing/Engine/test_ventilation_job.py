@@ -10,6 +10,7 @@ from scipy.stats import spearmanr
 import lungreg
 from lungreg.analysis.checks import BREATH
 from lungreg.analysis.ventilation import BALANCE
+from lungreg.analysis.ventilation_pair import Matched
 from lungreg.cli import run
 from lungreg.errors import InputError
 from lungreg.geometry.field import Field
@@ -33,6 +34,10 @@ def in_lungs(result, volume=None):
 def agreement(result, thorax):
     both = (result.exhale_lungs.voxels > 0) & (thorax.exhale_lungs.voxels > 0)
     return spearmanr(result.ventilation.voxels[both], thorax.ventilation.voxels[both])[0]
+
+
+def balance(result):
+    return next(check for check in result.checks if check.name == BALANCE)
 
 
 def with_contrast(scan, lungs, where):
@@ -180,9 +185,21 @@ def test_own_masks_replace_ours_and_follow_their_scans(result, thorax):
 
 def test_masks_that_disagree_with_the_motion_fail_a_check(result, thorax):
     generous = Volume(ndimage.binary_dilation(thorax.inhale_lungs.voxels), thorax.grid)
-    again = lungreg.ventilation(thorax.exhale, thorax.inhale, masks=(None, generous), transform=result.motion)
-    verdicts = [check.status for each in (result, again) for check in each.checks if check.name == BALANCE]
-    assert verdicts == ["pass", "fail"]
+    masks = result.exhale_lungs, generous
+    again = lungreg.ventilation(thorax.exhale, thorax.inhale, masks=masks, transform=result.motion)
+    assert [balance(result).status, balance(again).status] == ["pass", "fail"]
+
+
+@pytest.mark.parametrize("side", [0, 1])
+def test_with_one_own_mask_the_balance_compares_like_masks(result, thorax, side, monkeypatch):
+    lungs = thorax.exhale_lungs.voxels
+    tight, generous = ndimage.binary_erosion(lungs), ndimage.binary_dilation(thorax.inhale_lungs.voxels)
+    masks = [Volume(mask, thorax.grid) if n == side else None for n, mask in enumerate((tight, generous))]
+    sound = balance(lungreg.ventilation(thorax.exhale, thorax.inhale, masks=masks, transform=result.motion))
+    assert (sound.status, "automatic masks" in sound.message) == ("pass", True)
+    monkeypatch.setattr(Matched, "expansion", 1.02)
+    wrong = balance(lungreg.ventilation(thorax.exhale, thorax.inhale, masks=masks, transform=result.motion))
+    assert wrong.status == "fail"
 
 
 def test_an_offset_in_the_stored_values_is_removed_and_named(result, thorax):

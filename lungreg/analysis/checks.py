@@ -82,8 +82,8 @@ def check_registration(
     return [
         _folds(motion),
         _inverse_consistency(motion, here.points_mm[~uncovered[0]], voxel_mm),
-        _at_least(DICE, dice, LOWEST_DICE, f"The registered lungs overlap with a Dice of {dice:.3f}."),
-        _at_most(SURFACE, distance_mm, surface_limit_mm, f"The lungs' surfaces lie {distance_mm:.1f} mm apart."),
+        at_least(DICE, dice, LOWEST_DICE, f"The registered lungs overlap with a Dice of {dice:.3f}."),
+        at_most(SURFACE, distance_mm, surface_limit_mm, f"The lungs' surfaces lie {distance_mm:.1f} mm apart."),
         _regional_match(windows, here),
         _one_patient(fixed, moving, windows),
         _sorting((fixed, moving), (here, there)),
@@ -96,7 +96,7 @@ def check_breath(exhale_ml: float, inhale_ml: float) -> Check:
     growth = inhale_ml / exhale_ml - 1
     finding = f"The lungs grow by {growth:.1%} ({inhale_ml - exhale_ml:.0f} ml)."
     failure = f"A breath under {SHALLOWEST_BREATH:.0%} is too shallow to measure."
-    return _at_least(BREATH, growth, SHALLOWEST_BREATH, finding, failure)
+    return at_least(BREATH, growth, SHALLOWEST_BREATH, finding, failure)
 
 
 def _verdict(passed: bool, name: str, value: float, limit: float, finding: str, failure: str) -> Check:
@@ -104,11 +104,12 @@ def _verdict(passed: bool, name: str, value: float, limit: float, finding: str, 
     return Check(name, "pass" if passed else "fail", message[0].upper() + message[1:], float(value), float(limit))
 
 
-def _at_least(name: str, value: float, limit: float, finding: str, failure: str = "") -> Check:
+def at_least(name: str, value: float, limit: float, finding: str, failure: str = "") -> Check:
+    """The verdict on a value. Its message is the `finding`, and then the `failure` if there is one."""
     return _verdict(value >= limit, name, value, limit, finding, failure or f"At least {limit:.3g} is needed.")
 
 
-def _at_most(name: str, value: float, limit: float, finding: str, failure: str = "") -> Check:
+def at_most(name: str, value: float, limit: float, finding: str, failure: str = "") -> Check:
     return _verdict(value <= limit, name, value, limit, finding, failure or f"At most {limit:.3g} is allowed.")
 
 
@@ -122,7 +123,7 @@ def _inverse_consistency(motion: Motion, points_mm: Array, voxel_mm: float) -> C
     miss_mm = np.linalg.norm(move_points(motion.backward, move_points(motion.forward, points_mm)) - points_mm, axis=1)
     high_mm = float(np.percentile(miss_mm, 95))
     finding = f"There and back, lung points return within {miss_mm.mean():.2f} mm on average, 95% in {high_mm:.2f} mm."
-    return _at_most(INVERSE, high_mm, max(voxel_mm, ROUND_TRIP_MM), finding)
+    return at_most(INVERSE, high_mm, max(voxel_mm, ROUND_TRIP_MM), finding)
 
 
 def _regional_match(windows: Windows, lungs: Lungs) -> Check:
@@ -130,11 +131,9 @@ def _regional_match(windows: Windows, lungs: Lungs) -> Check:
         return Check(MATCH, "not assessed", "The lungs show too few vessels to compare.")
     share, centre_mm = windows.worst_region()
     if share == 0:
-        return _at_most(MATCH, share, MOST_MISMATCH, "The vessels match in every region.")
+        return at_most(MATCH, share, MOST_MISMATCH, "The vessels match in every region.")
     finding = f"The vessels fail to match in {share:.0%} of the worst region, {_place(centre_mm, lungs)} of the lungs."
-    return _at_most(
-        MATCH, share, MOST_MISMATCH, finding, "The registration is wrong there, or the anatomy has changed."
-    )
+    return at_most(MATCH, share, MOST_MISMATCH, finding, "The registration is wrong there, or the anatomy has changed.")
 
 
 def _one_patient(fixed: Scan, moving: Scan, windows: Windows) -> Check:
@@ -144,7 +143,7 @@ def _one_patient(fixed: Scan, moving: Scan, windows: Windows) -> Check:
         return Check(PATIENT, "not assessed", "The lungs show too few vessels to compare.")
     share = windows.share_above(CLOSE_CORRELATION)
     failure = "The scans are of two patients, or the registration failed altogether."
-    return _at_least(PATIENT, share, LEAST_LIKENESS, f"The vessel trees agree in {share:.0%} of the lungs.", failure)
+    return at_least(PATIENT, share, LEAST_LIKENESS, f"The vessel trees agree in {share:.0%} of the lungs.", failure)
 
 
 def _identity_conflict(first: dict[str, str], second: dict[str, str]) -> str | None:
@@ -167,7 +166,7 @@ def _sorting(scans: tuple[Scan, Scan], lungs: tuple[Lungs, Lungs]) -> Check:
             place = f"in {scan.name} at S = {seam.level_mm:.0f} mm"
             finding = f"The largest jump between slices is {seam.jump_mm:.1f} mm, {place}."
             failure = "A slab comes from another depth of breath, and the motion near it is false."
-            checks.append(_at_most(SORTING, seam.jump_mm, limit_mm, finding, failure))
+            checks.append(at_most(SORTING, seam.jump_mm, limit_mm, finding, failure))
     unknown = Check(SORTING, "not assessed", "The slices are too few or too thick to show a seam.")
     return worst_of([unknown, *checks])
 
@@ -187,7 +186,7 @@ def _coverage(
         if alone := [scan.name for scan, part in zip(scans, lungs, strict=True) if part.labels == {label}]:
             findings.append(f"Only the {side} lung is outlined in {' and '.join(alone)}.")
     covered = max(1 - points.mean() if points.size else 0 for points in uncovered)
-    return _at_least(COVERAGE, covered, LEAST_COVERAGE, " ".join(findings), "The scans have too little lung in common.")
+    return at_least(COVERAGE, covered, LEAST_COVERAGE, " ".join(findings), "The scans have too little lung in common.")
 
 
 def _place(point_mm: Array, lungs: Lungs) -> str:

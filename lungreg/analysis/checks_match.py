@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lungreg.features.components import eroded
 from lungreg.geometry.field import Field
 from lungreg.geometry.field_algebra import move_points
 from lungreg.geometry.grid import Array, Grid
@@ -120,7 +121,7 @@ class Overlap:
         grid = self.fixed.hu.grid
         block = np.maximum(np.rint(_BLOCK_MM / grid.spacing_mm), 2).astype(int)
         blocks = Grid((grid.size // block + 2)[::-1], grid.spacing_mm * block, grid.to_mm(block - 0.5), grid.direction)
-        voxels = np.flatnonzero(_eroded(self.fixed.inside & self.covered))
+        voxels = np.flatnonzero(eroded(np.pad(self.fixed.inside & self.covered, 1))[1:-1, 1:-1, 1:-1])
         index = np.unravel_index(voxels, grid.shape)
         owner = np.ravel_multi_index([n // size for n, size in zip(index, block[::-1], strict=True)], blocks.shape)
         a, b = (np.minimum(hu.ravel()[voxels], _BRIGHTEST_HU) for hu in (self.fixed.hu.voxels, self.moving_hu))
@@ -155,14 +156,6 @@ class Windows:
         shares = poor_count / np.maximum(count, count.max() / 2)
         first = np.array(np.unravel_index(shares.argmax(), shares.shape))[::-1]
         return float(shares.max()), self.correlation.grid.to_mm(first + (_REGION_BLOCKS - 1) / 2)
-
-
-def _eroded(mask: Array) -> Array:
-    core = np.zeros_like(mask)
-    core[1:-1, 1:-1, 1:-1] = mask[1:-1, 1:-1, 1:-1]
-    for axis in range(3):
-        core &= np.roll(mask, 1, axis) & np.roll(mask, -1, axis)
-    return core
 
 
 def _summed(arrays: Array, width: int) -> Array:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lungreg.analysis.checks import Check
+from lungreg.analysis.checks import Check, at_most
 from lungreg.analysis.ventilation_labels import hyper_labels
 from lungreg.analysis.ventilation_pair import LEAST_TISSUE, Matched
 from lungreg.analysis.ventilation_smoothing import SmoothingInside
@@ -125,15 +125,13 @@ def ventilation_map(
     }
 
 
-def check_balance(exhale_ml: float, inhale_ml: float, jacobian_sum_ml: float) -> Check:
+def check_balance(exhale_ml: float, inhale_ml: float, jacobian_sum_ml: float, masks: str = "the masks") -> Check:
     """Whether the motion accounts for the change in the lungs' volume. It sets the level of every map."""
     breath_ml = inhale_ml - exhale_ml
     miss_ml = abs(jacobian_sum_ml - breath_ml)
     limit_ml = max(_IMBALANCE_OF_BREATH * breath_ml, _IMBALANCE_OF_LUNGS * exhale_ml)
-    finding = f"The lungs gain {breath_ml:.0f} ml by the masks and {jacobian_sum_ml:.0f} ml by the motion."
-    if miss_ml <= limit_ml:
-        return Check(BALANCE, "pass", finding, miss_ml, limit_ml)
-    return Check(BALANCE, "fail", f"{finding} The motion or one of the masks is wrong.", miss_ml, limit_ml)
+    finding = f"The lungs gain {breath_ml:.0f} ml by {masks} and {jacobian_sum_ml:.0f} ml by the motion."
+    return at_most(BALANCE, miss_ml, limit_ml, finding, "The motion or one of the masks is wrong.")
 
 
 def _mass_ratio(lungs: list[_Means]) -> float:

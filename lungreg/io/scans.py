@@ -58,6 +58,12 @@ def require_true_hu(*scans: Scan) -> None:
             )
 
 
+def offset_notes(*scans: Scan) -> list[str]:
+    """A sentence for the user on each scan whose values had an offset removed."""
+    shifted = [scan for scan in scans if scan.stored_offset_hu]
+    return [f"The values of {scan.name} were stored as HU + {scan.stored_offset_hu:g}." for scan in shifted]
+
+
 def settled(volume: Volume, name: str, path: Path | None, *, may_reuse: bool, **identity: Any) -> Scan:
     """The scan that stored values stand for. With `may_reuse` they may be changed in place."""
     what = describe(name, path)

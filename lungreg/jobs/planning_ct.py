@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from lungreg.analysis.carried_map import carried_map
-from lungreg.analysis.checks import Check, all_passed
+from lungreg.analysis.checks import Check, all_passed, at_least
 from lungreg.analysis.dose_figures import dose_figures
 from lungreg.analysis.functional import functional_segments
 from lungreg.analysis.table import Table
@@ -209,15 +209,11 @@ def _united(segmentation: Segmentation | None, names: list[str], ct: Scan) -> Vo
 
 def _reach(share: float) -> Check:
     finding = f"The map reaches {share:.1%} of the lungs on the planning CT."
-    if share >= LEAST_REACH:
-        return Check(REACH, "pass", finding, share, LEAST_REACH)
-    return Check(REACH, "fail", f"{finding} The rest would count as lung without function.", share, LEAST_REACH)
+    return at_least(REACH, share, LEAST_REACH, finding, "The rest would count as lung without function.")
 
 
 def _contours(drawn: Volume, found: Volume) -> Check:
     """Contours that were taken for both lungs by their names may be unfinished, or drawn on every other slice."""
     share = volume_ml(Volume(drawn.voxels & (found.voxels != 0), found.grid)) / volume_ml(found)
     finding = f"The lung contours hold {share:.0%} of the lungs that the planning CT shows."
-    if share >= LEAST_CONTOUR_SHARE:
-        return Check(CONTOURS, "pass", finding, share, LEAST_CONTOUR_SHARE)
-    return Check(CONTOURS, "fail", f"{finding} Name the right ones with --lungs.", share, LEAST_CONTOUR_SHARE)
+    return at_least(CONTOURS, share, LEAST_CONTOUR_SHARE, finding, "Name the right ones with --lungs.")

@@ -8,15 +8,16 @@ from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
-from lungreg.analysis.checks import check_breath
+from lungreg.analysis.checks import Check, check_breath
 from lungreg.analysis.ventilation import check_balance, ventilation_map
 from lungreg.analysis.ventilation_contrast import enhanced_phase
 from lungreg.analysis.ventilation_pair import Matched, covered_ml
 from lungreg.errors import InputError
-from lungreg.features.lung_masks import other_air, volume_ml
+from lungreg.features.lung_masks import lung_masks, other_air, volume_ml
+from lungreg.geometry.field import Motion
 from lungreg.geometry.scan import Scan
 from lungreg.geometry.volume import Volume
-from lungreg.io.scans import Source
+from lungreg.io.scans import Source, offset_notes
 from lungreg.jobs.registration import Preset, check_request, checked_result, register_scans
 from lungreg.jobs.result import Registration
 from lungreg.jobs.ventilation_inputs import Breath, Transform, given_motion, read_breath
@@ -201,8 +202,7 @@ def _mapped(
     is_joint: bool,
     transform: str | None,
 ) -> Ventilation:
-    sides = zip(breath.lungs, (motion.motion.forward, motion.motion.backward), breath.scans[::-1], strict=True)
-    exhale_ml, inhale_ml = parallel_map(lambda side: covered_ml(*side), sides)
+    exhale_ml, inhale_ml = _volumes_ml(breath.scans, breath.lungs, motion.motion)
     if max(pair.expansion, inhale_ml / exhale_ml) < 1 + _NO_BREATH:
         raise InputError(
             f"There is no breath between these scans: the lungs hold {exhale_ml:.0f} and {inhale_ml:.0f} ml. "
@@ -234,9 +234,27 @@ def _mapped(
     figures |= {"contrast": contrast, "transform": transform}
     shared = {declared.name: getattr(motion, declared.name) for declared in fields(Registration)}
     balance = check_balance(exhale_ml, inhale_ml, measured["jacobian_sum_ml"])
+    if balance.status == "fail" and sum(breath.has_own_mask) == 1:
+        balance = _automatic_balance(breath, motion.motion, pair.expansion) or balance
     shared["checks"] = [*motion.checks, check_breath(exhale_ml, inhale_ml), balance]
     figures["notes"] = _notes(breath, figures)
     return Ventilation(**shared, ventilation=volume, map_settings=settings, figures=figures, cycle=breath.cycle)
+
+
+def _volumes_ml(scans: Sequence[Scan], lungs: Sequence[Volume], motion: Motion) -> list[float]:
+    sides = zip(lungs, (motion.forward, motion.backward), scans[::-1], strict=True)
+    return parallel_map(lambda side: covered_ml(*side), sides)
+
+
+def _automatic_balance(breath: Breath, motion: Motion, expansion: float) -> Check | None:
+    """A user's mask and an automatic one draw the pleura differently, which can outweigh a breath. Two alike do not."""
+    sides = zip(breath.scans, breath.lungs, breath.has_own_mask, strict=True)
+    try:
+        lungs = [lung_masks(scan) if is_own else mask for scan, mask, is_own in sides]
+    except InputError:
+        return None
+    exhale_ml, inhale_ml = _volumes_ml(breath.scans, lungs, motion)
+    return check_balance(exhale_ml, inhale_ml, (expansion - 1) * exhale_ml, "automatic masks of both scans")
 
 
 def _is_usual(mass_ratio: float) -> bool:
@@ -244,11 +262,7 @@ def _is_usual(mass_ratio: float) -> bool:
 
 
 def _notes(breath: Breath, figures: dict[str, Any]) -> list[str]:
-    notes = [
-        f"The values of {scan.name} were stored as HU + {scan.stored_offset_hu:g}."
-        for scan in breath.scans
-        if scan.stored_offset_hu
-    ]
+    notes = offset_notes(*breath.scans)
     if figures["contrast"]:
         notes.append(f"Only the {figures['contrast']} scan has contrast agent, so the map comes from the motion alone.")
     if figures["covered_share"] < 1 - _NOTED_SHARE:
