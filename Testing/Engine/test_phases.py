@@ -18,7 +18,7 @@ from lungreg.geometry.field_algebra import move_points
 from lungreg.geometry.grid import Grid
 from lungreg.geometry.volume import Volume
 from lungreg.io.field_sequence import write_field_sequence
-from lungreg.io.images import read_volume
+from lungreg.io.images import read_volume, write_volume
 from lungreg.io.transforms import read_field
 from lungreg.jobs import phases as job
 from lungreg.jobs.breathing_cycle import read_cycle
@@ -157,6 +157,16 @@ def test_a_phase_that_its_neighbour_misleads_is_searched_afresh(thorax, study, m
     assert searched == [True, False, False, True]
     moved_mm = move_points(result.motions[3].forward, thorax.exhale_landmarks)
     assert np.linalg.norm(moved_mm - thorax.landmarks(TIMES[3]) - (0, 25, 0), axis=1).mean() < 1
+
+
+def test_the_report_on_a_phase_does_not_show_the_names_of_its_files(thorax, tmp_path):
+    files = [tmp_path / f"Okafor_{n}.nrrd" for n in range(2)]
+    for scan, file in zip((thorax.exhale, thorax.inhale), files, strict=True):
+        write_volume(scan, file)
+    folder = lungreg.phases(files, preset="fast").save(tmp_path / "out")
+    page = lungreg.report(folder / "phase_01").path.read_text("utf-8")
+    assert "The largest jump between slices" in page
+    assert "Okafor" not in page
 
 
 def test_shifted_copies_give_the_exact_path_and_mid_position():

@@ -96,7 +96,9 @@ def _register_all(
     reporting = threading.Lock()
 
     def register(n: int, start: Motion | None = None) -> Registration:
-        scans, lungs = (cycle.scans[fixed], cycle.scans[n]), (cycle.lungs[fixed], cycle.lungs[n])
+        # A label may be a file's name, and so a patient's. It must not reach the checks, which a report prints.
+        scans = replace(cycle.scans[fixed], name="the reference"), replace(cycle.scans[n], name="the moving phase")
+        lungs = cycle.lungs[fixed], cycle.lungs[n]
         chosen = _following(settings) if start else settings
         return register_scans(scans, lungs, chosen, Progress(), start=start, seed=seed)
 
