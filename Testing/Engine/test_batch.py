@@ -13,6 +13,7 @@ from lungreg.cli import run
 from lungreg.errors import InputError, OutputError
 from lungreg.geometry.volume import Volume
 from lungreg.io.images import write_volume
+from lungreg.io.segmentations import write_segments
 from lungreg.jobs import batch_figures
 from Testing.Engine.input_dicom import ct_slices, save
 
@@ -116,6 +117,18 @@ def test_ventilation_figures_by_lung_and_lobe_with_kernels_and_swapped_scans(tho
         np.count_nonzero(thorax.inhale_lungs.voxels) * thorax.grid.voxel_ml, rel=1e-3
     )
     assert row["mean_ventilation"] == pytest.approx(thorax.ventilation.voxels[lungs > 0].mean(), abs=0.03)
+
+
+def test_a_segment_named_as_a_lung_gets_columns_of_its_own(study, thorax, thorax_files, single, tmp_path):
+    lungs, is_upper = thorax.inhale_lungs.voxels, thorax.grid.points_mm()[..., 2] > 20
+    parts = {"right lung": (lungs == 1) & is_upper, "Rest": (lungs == 2) | (lungs == 1) & ~is_upper}
+    write_segments({name: Volume(mask, thorax.grid) for name, mask in parts.items()}, tmp_path / "lobes.seg.nrrd")
+    (tmp_path / "cases.csv").write_text(f"id,fixed,moving,lobes\na,a.nrrd,{thorax_files.exhale},lobes.seg.nrrd\n")
+    study()
+    (row,) = study.result.rows
+    right_ml = np.count_nonzero(single.fixed_lungs.voxels == 1) * thorax.grid.voxel_ml
+    assert row["right_lung_fixed_ml"] == pytest.approx(right_ml, rel=1e-4)
+    assert 0 < row["right_lung_2_fixed_ml"] < 0.9 * right_ml
 
 
 def test_a_second_run_does_only_what_is_missing_or_changed(study, thorax_files, tmp_path):

@@ -12,6 +12,7 @@ from lungreg.analysis.response_map import density_table, response_map
 from lungreg.errors import InputError
 from lungreg.geometry.field_algebra import move_points
 from lungreg.geometry.masks import moved_mask
+from lungreg.geometry.segment import Segment, unused_name
 from lungreg.io.points import load_point_pairs
 from lungreg.io.tables import column_key
 from lungreg.jobs.batch_table import VENTILATION, Case
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from lungreg.jobs.batch_case import Plan, Row
 
 _WHOLE = "Both lungs"
+_LUNGS = ("right_lung", "left_lung")
 _MAP_FIGURES = ("map", "volume_change_ml", "jacobian_sum_ml", "map_sum_ml", "mass_ratio")
 
 
@@ -78,11 +80,15 @@ def _volumes(result: Registration, case: Case) -> Row:
     return row
 
 
-def _lobes(result: Registration, case: Case) -> dict[str, Any]:
+def _lobes(result: Registration, case: Case) -> dict[str, Segment]:
     """On the result's fixed scan. Whichever column names them, their fit tells which scan they were drawn on."""
     columns = ["lobes", *(f"{role}_lobes" for role in result.roles)]
     path = next((case.inputs[column] for column in columns if column in case.inputs), None)
-    return load_lobes(path, result) if path else {}
+    lobes: dict[str, Segment] = {}
+    for name, lobe in (load_lobes(path, result) if path else {}).items():
+        # A segment called "right lung" must not take the columns of the right lung, nor one lobe another's.
+        lobes[unused_name(column_key(name), {*_LUNGS, *lobes})] = lobe
+    return lobes
 
 
 def _landmarks(result: Registration, case: Case, is_reversed: bool) -> Row:
