@@ -5,6 +5,7 @@ import slicer
 
 from lungreg.errors import InputError
 from lungreg.geometry.grid import Array
+from lungreg.io.files import describe
 from LungRegLib.Nodes.Scene import Node, addNode
 from LungRegLib.Nodes.Volumes import flipped
 
@@ -13,11 +14,11 @@ POINT_LIST = "vtkMRMLMarkupsFiducialNode"
 
 def pointsFromNode(node: Node, name: str) -> Array:
     if not isinstance(node, slicer.vtkMRMLMarkupsFiducialNode | slicer.vtkMRMLMarkupsCurveNode):
-        raise InputError(f"{name.capitalize()} must be a point list or a curve.")
+        raise InputError(f"{describe(name)} must be a point list or a curve.")
     count = node.GetNumberOfControlPoints()
     if not count or node.GetNumberOfDefinedControlPoints() < count:
         problem = "has points that are not placed" if count else "has no points"
-        raise InputError(f'{name.capitalize()}, "{node.GetName()}", {problem}.')
+        raise InputError(f'{describe(name)}, "{node.GetName()}", {problem}.')
     return flipped(slicer.util.arrayFromMarkupsControlPoints(node, world=True))
 
 

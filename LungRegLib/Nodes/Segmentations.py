@@ -9,6 +9,7 @@ import vtk
 from lungreg.errors import InputError
 from lungreg.geometry.segment import Segment, unused_name
 from lungreg.geometry.volume import Volume
+from lungreg.io.files import describe
 from LungRegLib.Nodes.Scene import Node, addNode
 from LungRegLib.Nodes.Volumes import FLIP, Part, imageOf, split, volumeFromNode, volumeInWorld
 
@@ -43,7 +44,7 @@ def segmentsFromNode(part: Part, name: str) -> dict[str, Segment]:
     """The named segments, or else the visible ones, in world space. Empty ones are left out."""
     node, wanted = split(part)
     if not isinstance(node, slicer.vtkMRMLSegmentationNode):
-        raise InputError(f"{name.capitalize()} must be a segmentation node.")
+        raise InputError(f"{describe(name)} must be a segmentation node.")
     source, chosen = node.GetSegmentation(), _chosen(node, wanted)
     if not source.ContainsRepresentation(_LABELMAP):  # contours or surfaces: convert a copy, not the user's node
         source = slicer.vtkSegmentation()
@@ -67,9 +68,7 @@ def segmentsFromNode(part: Part, name: str) -> dict[str, Segment]:
             key = unused_name(segment.GetName(), segments)
             segments[key] = Segment(cropped.voxels, cropped.grid, segment.GetColor(), tags)
     if not segments:
-        raise InputError(
-            f'{name.capitalize()}, "{node.GetName()}", is empty: no visible or chosen segment has a voxel.'
-        )
+        raise InputError(f'{describe(name)}, "{node.GetName()}", is empty: no visible or chosen segment has a voxel.')
     return segments
 
 

@@ -1,12 +1,15 @@
 """The engine's tables as table and plot nodes."""
 
+import itertools
+
 import slicer
 import vtk
 
 from lungreg.analysis.table import Table
 from LungRegLib.Nodes.Scene import Node, addNode
 
-_LINE_COLOURS = ((0.0, 0.45, 0.7), (0.84, 0.37, 0.0), (0.0, 0.62, 0.45))  # told apart with any colour vision
+# Told apart with any colour vision.
+_LINE_COLOURS = ((0.0, 0.45, 0.7), (0.84, 0.37, 0.0), (0.0, 0.62, 0.45), (0.8, 0.47, 0.65), (0.0, 0.0, 0.0))
 
 
 def addTable(table: Table, name: str) -> Node:
@@ -35,7 +38,7 @@ def addChart(table: Node, name: str, columns: range, yTitle: str) -> Node:
     chart.SetXAxisTitle(table.GetColumnName(0))
     chart.SetYAxisTitle(yTitle)
     chart.SetLegendVisibility(len(columns) > 1)
-    for heading, colour in zip(map(table.GetColumnName, columns), _LINE_COLOURS, strict=False):
+    for heading, colour in zip(map(table.GetColumnName, columns), itertools.cycle(_LINE_COLOURS), strict=False):
         series = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLPlotSeriesNode", heading)  # the legend shows its name
         series.SetPlotType(series.PlotTypeLine if isLabelled else series.PlotTypeScatter)
         series.SetAndObserveTableNodeID(table.GetID())

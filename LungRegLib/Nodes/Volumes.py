@@ -10,6 +10,7 @@ from vtk.util import numpy_support
 from lungreg.errors import InputError
 from lungreg.geometry.grid import Array, Grid
 from lungreg.geometry.volume import Volume
+from lungreg.io.files import describe
 from LungRegLib.Nodes.Scene import Node, addNode
 
 Part = Any
@@ -53,22 +54,20 @@ def volumeFromNode(part: Part, name: str, *, labels: bool = False) -> Volume:
     """A volume node or a frame, as the views show it. The voxels may be the node's own: use them at once."""
     node, frame = split(part)
     if not isinstance(node, slicer.vtkMRMLNode):
-        raise InputError(f"{name.capitalize()} must be a node, not {node!r}.")
+        raise InputError(f"{describe(name)} must be a node, not {node!r}.")
     shown = node
     if node.IsA("vtkMRMLSequenceNode"):
         count = node.GetNumberOfDataNodes()
         if frame not in range(count):
-            raise InputError(
-                f"{name.capitalize()} is a sequence of {count} frames: give it as (sequence, frame from 0)."
-            )
+            raise InputError(f"{describe(name)} is a sequence of {count} frames: give it as (sequence, frame from 0).")
         browser = browserOf(node)
         shown, node = browser and browser.GetProxyNode(node), node.GetNthDataNode(frame)
     image = node.GetImageData() if node.IsA("vtkMRMLVolumeNode") else None
     if image is None or not image.GetNumberOfPoints():
-        raise InputError(f'{name.capitalize()}, "{node.GetName()}", holds no image.')
+        raise InputError(f'{describe(name)}, "{node.GetName()}", holds no image.')
     if image.GetNumberOfScalarComponents() != 1:
         raise InputError(
-            f'{name.capitalize()}, "{node.GetName()}", has several values a voxel. Load a 4DCT as a sequence.'
+            f'{describe(name)}, "{node.GetName()}", has several values a voxel. Load a 4DCT as a sequence.'
         )
     matrix = vtk.vtkMatrix4x4()
     node.GetIJKToRASMatrix(matrix)

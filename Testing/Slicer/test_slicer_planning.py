@@ -128,7 +128,9 @@ def test_dose_figures_and_report_with_names_that_stay_text(host, panel, result, 
     ordinary = next(iter(facts.table_rows(result.doseFigures).values()))
     mean_gy = next(value for heading, value in ordinary.items() if heading.endswith("(Gy)"))
     assert mean_gy == pytest.approx(gray(thorax.grid.points_mm(healthy)).mean(), rel=0.01)
-    assert result.histogramChart.GetNumberOfPlotSeriesNodes() == 3
+    chart = result.histogramChart
+    curves = [chart.GetNthPlotSeriesNode(n).GetYColumnName() for n in range(chart.GetNumberOfPlotSeriesNodes())]
+    assert (len(curves), curves[0], curves[-1]) == (4, "Ordinary (%)", "Weighted (%)")
     assert host.logic.GetSelectionNode().GetActivePlotChartID() == result.histogramChart.GetID()
     assert host.views.logics["Red"].GetSliceCompositeNode().GetBackgroundVolumeID() == result.planningCT.GetID()
 
