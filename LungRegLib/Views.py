@@ -138,12 +138,12 @@ def _map(role: str, caption: str) -> Callable[[Result], str]:
 def _twoColours(role: str, caption: str) -> Callable[[Result], str]:
     def draw(result: Result) -> str:
         layers = []
-        for scan, colour in (("fixed", "Green"), (role, "Magenta")):
+        for scan, colour in (("fixed", "Magenta"), (role, "Green")):
             name = f"{result.required(scan).GetName()} ({colour.lower()})"
             layers.append(_temporary(result, addVolume(result.volume(scan), name)))
             Colours.setWindow(layers[-1], *_lungWindow(result, scan), f"vtkMRMLColorTableNode{colour}")
         _layers(layers[0], layers[1], 1.0, add=True)
-        return f"{result.fixed.GetName()} is green, {result.required(role).GetName()} magenta. {caption}"
+        return f"{result.fixed.GetName()} is magenta, {result.required(role).GetName()} green. {caption}"
 
     return draw
 

@@ -25,7 +25,7 @@ _HOMES = {
     "register": "jobs.registration",
     "ventilation": "jobs.ventilation",
 }
-__all__ = ["__version__", *_HOMES]  # noqa: PLE0604
+__all__ = ["__version__", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

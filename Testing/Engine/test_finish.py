@@ -11,14 +11,16 @@ from lungreg.geometry.field import Field
 from lungreg.geometry.field_algebra import field_on, fitted, move_points
 from lungreg.geometry.grid import Grid
 from lungreg.kernels.simd import LANES
-from lungreg.registration.finish.normal_equations import cell_spans, normal_equations
+from lungreg.registration.finish.normal_equations import CURVATURE, cell_spans, normal_equations
 from lungreg.registration.finish.relaxation import Membrane
 from lungreg.registration.finish.warping import warp_cells
 from lungreg.registration.unfolding import LEAST_JACOBIAN, unfolded
 from Testing.Engine.plain_geometry import least_corner_jacobian
 
 BLOCK = [(0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2)]
-lattices = pytest.mark.parametrize(("shape", "cell"), [((4, 5, 7), 4), ((5, 4, 19), 2), ((2, 2, 17), 4), ((3, 6, 9), 2)])
+lattices = pytest.mark.parametrize(
+    ("shape", "cell"), [((4, 5, 7), 4), ((5, 4, 19), 2), ((2, 2, 17), 4), ((3, 6, 9), 2)]
+)
 
 
 def image_shape(shape, cell):
@@ -37,7 +39,7 @@ def test_normal_equations_equal_a_plain_sum(shape, cell):
     has_data = random.random(shape) < 0.1
     inside = np.s_[1:-1, 1:-1, 1 : -1 - LANES]
     r, g = (warped - fixed)[inside], [slope[inside] for slope in np.gradient((fixed + warped) / 2)[::-1]]
-    terms = np.array([g[a] * g[b] for a, b in BLOCK] + [slope * r for slope in g]) / (1 + (r / 0.7) ** 2)
+    terms = np.array([CURVATURE * g[a] * g[b] for a, b in BLOCK] + [slope * r for slope in g]) / (1 + (r / 0.7) ** 2)
     expected = np.einsum("tkji,ak,bj,ci->tabc", terms, *(tents(n, cell) / cell for n in shape), optimize=True)
     found = normal_equations(fixed, warped, has_data, cell_spans(has_data, cell), cell, 0.7)
     np.testing.assert_allclose(found, expected * has_data, atol=1e-5)
@@ -66,7 +68,7 @@ def test_relaxation_solves_the_linear_system(shape):
     for place, step in itertools.product(np.ndindex(shape), np.eye(3, dtype=int)):
         if np.all(place + step < shape):
             p, q = np.ravel_multi_index(np.transpose([place, place + step]), shape)
-            weight = stiffness[place] / np.hypot(1, np.linalg.norm(start[p] - start[q]) / knee)
+            weight = stiffness.flat[[p, q]].min() / np.hypot(1, np.linalg.norm(start[p] - start[q]) / knee)
             springs[np.ix_((p, q), (p, q))] += weight * np.array([[1, -1], [-1, 1]])
     expected = np.linalg.solve(data + np.kron(springs, np.eye(3)), data @ start.ravel() - b.ravel())
 

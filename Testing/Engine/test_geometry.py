@@ -104,6 +104,15 @@ def test_compose_equals_itk(seed):
 
 
 @seeds
+def test_a_field_on_a_parallel_grid_that_reaches_beyond_it(seed):
+    random = np.random.default_rng(seed)
+    field = random_field(random, random_grid(random, 40))
+    grid = Grid.around(random.uniform(-40, 40, (9, 3)), random.uniform(2, 6, 3), field.grid.direction * (1, -1, 1))
+    expected_mm = move_points(field, grid.points_mm()) - grid.points_mm()
+    np.testing.assert_allclose(field_on(field, grid).vectors_mm, expected_mm, atol=1e-4)
+
+
+@seeds
 def test_itk_undoes_the_inverse(seed):
     random = np.random.default_rng(seed)
     field = random_field(random, random_grid(random, 130), size_mm=6)

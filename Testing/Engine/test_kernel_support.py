@@ -6,7 +6,7 @@ import time
 import pytest
 
 from lungreg.errors import InputError
-from lungreg.kernels.compiler import cache_folder
+from lungreg.kernels.cache import cache_folder
 from lungreg.kernels.threads import parallel_map, using_threads
 
 

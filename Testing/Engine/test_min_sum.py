@@ -53,7 +53,9 @@ def test_the_spanning_tree_is_scipys(seed):
     nodes = random.random((5, 6, 7)) < 0.6  # falls into several pieces
     edges, _ = lattice_edges(nodes)
     places, count = np.argwhere(nodes), np.count_nonzero(nodes)
-    neighbours = {(a, b) for a, b in itertools.combinations(range(count), 2) if np.abs(places[a] - places[b]).sum() == 1}
+    neighbours = {
+        (a, b) for a, b in itertools.combinations(range(count), 2) if np.abs(places[a] - places[b]).sum() == 1
+    }
     assert set(map(tuple, edges.tolist())) == neighbours
 
     weights = random.uniform(1, 2, len(edges))

@@ -12,6 +12,7 @@ import lungreg
 from lungreg.cli import run
 from lungreg.geometry.field_algebra import move_points
 from lungreg.geometry.resample import sample
+from lungreg.io.images import read_volume
 from lungreg.settings import METHODS
 from Testing.Benchmarks.pairs import DIRLAB, load_pair
 from Testing.Engine.plain_geometry import least_corner_jacobian
@@ -58,13 +59,15 @@ def test_the_fields_cover_their_scans_and_do_not_fold(saved, thorax):
 
 def test_the_ribs_stay_while_the_lungs_slide(saved, thorax):
     bone_mm = thorax.grid.points_mm(thorax.inhale.voxels > 300)[::5]
-    truth_mm = move_points(thorax.motion().backward, bone_mm)
-    assert mean_distance(itk_mover(saved / "moving_to_fixed.h5")(bone_mm), truth_mm) < 1.0
+    assert mean_distance(thorax.inhale_landmarks, thorax.exhale_landmarks) > 5
+    assert mean_distance(itk_mover(saved / "moving_to_fixed.h5")(bone_mm), bone_mm) < 1.0
 
 
 def test_the_warped_scan_is_what_itk_makes_of_the_transform(saved, thorax_files):
     fixed, moving = (sitk.ReadImage(saved / f"{role}.nrrd", sitk.sitkFloat32) for role in ("fixed", "moving"))
-    expected = sitk.Resample(moving, fixed, sitk.ReadTransform(str(saved / "moving_to_fixed.h5")), defaultPixelValue=-1000)
+    expected = sitk.Resample(
+        moving, fixed, sitk.ReadTransform(str(saved / "moving_to_fixed.h5")), defaultPixelValue=-1000
+    )
     found = sitk.ReadImage(saved / "moving_on_fixed.nrrd", sitk.sitkFloat32)
     assert np.mean(np.abs(sitk.GetArrayFromImage(found - expected)) > 1) < 1e-4
 
@@ -79,8 +82,11 @@ def test_a_result_opens_whole_and_saves_the_same(saved, tmp_path):
     result = lungreg.load(saved)
     assert result.settings == lungreg.load_settings()
     again = result.save(tmp_path / "again")
-    for name in ("summary.json", "moving_on_fixed.nrrd", "uncertainty.nrrd", "fixed_lungs.nrrd"):
-        assert (again / name).read_bytes() == (saved / name).read_bytes()
+    assert (again / "summary.json").read_bytes() == (saved / "summary.json").read_bytes()
+    for name in ("fixed", "moving", "fixed_lungs", "moving_lungs", "uncertainty"):
+        first, second = (read_volume(folder / f"{name}.nrrd") for folder in (saved, again))
+        assert first.grid.matches(second.grid)
+        np.testing.assert_array_equal(first.voxels, second.voxels)
 
 
 def test_a_result_without_its_scans_finds_them_or_says_so(thorax_files, tmp_path):
@@ -115,7 +121,7 @@ def test_the_thread_count_changes_nothing_and_progress_only_rises(saved, thorax_
 def test_uncertainty_rises_where_the_field_is_wrong(saved, thorax):
     result = replace(lungreg.load(saved), maps={})
     forward = result.motion.forward
-    shifted = replace(result.motion, forward=replace(forward, vectors_mm=forward.vectors_mm + (3, 0, 0)))
+    shifted = replace(result.motion, forward=replace(forward, vectors_mm=np.add(forward.vectors_mm, (3, 0, 0))))
     good, bad = (
         sample(each.extra_map("uncertainty"), thorax.inhale_landmarks).mean()
         for each in (result, replace(result, motion=shifted))

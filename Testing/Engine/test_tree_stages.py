@@ -94,6 +94,6 @@ def test_scaling_and_squaring_undoes_a_fold():
 
 def test_two_directions_that_disagree_meet_half_way():
     wave = np.sin(GRID.points_mm()[..., ::-1] / 20)
-    motion = meet_half_way(Field(wave + (4, 0, 0), GRID), Field(-wave - (2, 0, 0), GRID))
+    motion = meet_half_way(Field(np.add(wave, (4, 0, 0)), GRID), Field(-wave - (2, 0, 0), GRID))
     assert round_trip_mm(motion.forward, motion.backward).voxels[MIDDLE].max() < 0.02
     assert motion.forward.vectors_mm[MIDDLE][..., 0].mean() == pytest.approx(3, abs=0.1)

@@ -6,7 +6,6 @@ the cores back, so that they meet on the walls between them, and each region is 
 
 from __future__ import annotations
 
-import itertools
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -111,9 +110,8 @@ def _segment(scan: Volume) -> tuple[Volume, Array] | None:
 
 def _working_grid(grid: Grid) -> Grid:
     """Coarse, along the scan's axes, which run as nearly as they can to L, P and S however they were stored."""
-    order = list(max(itertools.permutations(range(3)), key=lambda axes: np.abs(grid.direction[:, axes]).trace()))
-    direction = grid.direction[:, order] * np.where(grid.direction[:, order].diagonal() < 0, -1, 1)
-    return Grid.around(grid.corners_mm(), np.maximum(grid.spacing_mm[order], _VOXEL_MM), direction)
+    upright = grid.upright()
+    return Grid.around(grid.corners_mm(), np.maximum(upright.spacing_mm, _VOXEL_MM), upright.direction)
 
 
 def _padding(hu: Volume) -> Array:

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from lungreg.geometry.field import Field
 from lungreg.geometry.grid import Array, Grid
+from lungreg.geometry.separable import Taps, filtered
 from lungreg.geometry.volume import Volume
 from lungreg.kernels.compiler import inner, kernel
 from lungreg.kernels.threads import parallel_range
@@ -15,13 +16,24 @@ Triple = tuple[float, float, float]
 
 _INVERSE_TOLERANCE_MM = 1e-3
 _INVERSE_STEPS = 60
+_LEAST_POINTS = 10_000  # for a thread
 _FIT_GAIN, _FIT_INERTIA = 1.7, 0.3
 
 
 def vectors_at(field: Field, index: Array) -> Array:
     """The displacements at fractional indices `[..., (i, j, k)]` of the field's grid."""
     out = np.array(index, np.float32, order="C")
-    _read_in_place(field.vectors_mm, out.reshape(-1, 3))
+    parallel_range(_read_in_place, out.size // 3, field.vectors_mm, out.reshape(-1, 3), least=_LEAST_POINTS)
+    return out
+
+
+def mapped(vectors: Array, matrix: Array, offset: ArrayLike = 0.0, *, planar: bool = False) -> Array:
+    """`matrix @ v + offset` for float32 vectors `[..., 3]`. With `planar` the components come first."""
+    out = np.empty((3, *vectors.shape[:-1]) if planar else vectors.shape, np.float32)
+    affine = np.column_stack([matrix, np.full(3, offset)]).astype(np.float32)
+    count = vectors.size // 3
+    steps = (1, count) if planar else (3, 1)
+    parallel_range(_map, count, vectors.reshape(-1, 3), affine, *steps, out.ravel(), least=_LEAST_POINTS)
     return out
 
 
@@ -32,7 +44,21 @@ def move_points(field: Field, points_mm: ArrayLike) -> Array:
 
 def field_on(field: Field, grid: Grid) -> Field:
     """The field read at the points of another grid."""
-    return Field(field.vectors_mm, grid) if grid.matches(field.grid) else compose(Field.identity(grid), field)
+    if grid.matches(field.grid):
+        return Field(field.vectors_mm, grid)
+    matrix = field.grid.mm_to_index @ grid.index_to_mm
+    if np.abs(matrix[:3, :3] - np.diag(matrix.diagonal()[:3])).max() > 1e-9:
+        return compose(Field.identity(grid), field)
+    # Between parallel grids, filter each row as one run of numbers, in which a component recurs at every third.
+    along_i, along_j, along_k = (
+        Taps.linear(matrix[axis, axis] * np.arange(grid.size[axis]) + matrix[axis, 3], field.grid.size[axis])
+        for axis in range(3)
+    )
+    weights = np.zeros((4, 3 * grid.shape[2]))
+    weights[::3] = along_i.weights.repeat(3, axis=1)
+    along_row = Taps((3 * along_i.first[:, None] + np.arange(3)).ravel(), weights)
+    rows = field.vectors_mm.reshape(*field.grid.shape[:2], -1)
+    return Field(filtered(rows, along_k, along_j, along_row).reshape(*grid.shape, 3), grid)
 
 
 def compose(first: Field, then: Field) -> Field:
@@ -60,10 +86,12 @@ def fitted(field: Field, points_mm: Array, vectors_mm: Array, rounds: int = 2) -
 
     A field that is exact at its grid points misses in between; this shares the error out, as least squares would.
     """
-    out, index = field.vectors_mm.copy(), field.grid.to_index(points_mm).astype(np.float32)
-    sums = np.zeros((out.size // 3, 4), np.float32)
-    _fit(index, np.ascontiguousarray(vectors_mm, np.float32), rounds, sums, out, out.reshape(-1, 3))
-    return Field(out, field.grid)
+    out, index = Field(field.vectors_mm.copy(), field.grid), field.grid.to_index(points_mm).astype(np.float32)
+    sums = np.zeros((*field.grid.shape, 4), np.float32)
+    for _ in range(rounds):
+        misses_mm = np.subtract(vectors_mm, vectors_at(out, index), dtype=np.float32)
+        parallel_range(_spread_misses, len(sums), index, misses_mm, sums, out.vectors_mm)
+    return out
 
 
 def jacobian(field: Field) -> Volume:
@@ -136,10 +164,19 @@ def determinant(a: Triple, b: Triple, c: Triple) -> float:
 
 
 @kernel
-def _read_in_place(vectors: Array, rows: Array) -> None:
-    for n in range(len(rows)):
+def _read_in_place(start: int, stop: int, vectors: Array, rows: Array) -> None:
+    for n in range(start, stop):
         index = np.float64(rows[n, 0]), np.float64(rows[n, 1]), np.float64(rows[n, 2])
         rows[n, 0], rows[n, 1], rows[n, 2] = _read(vectors, index)[0]
+
+
+@kernel
+def _map(start: int, stop: int, rows: Array, affine: Array, row_step: int, axis_step: int, out: Array) -> None:
+    for n in range(np.uintp(start), np.uintp(stop)):
+        x, y, z = rows[n, 0], rows[n, 1], rows[n, 2]
+        for axis in range(3):
+            value = affine[axis, 0] * x + affine[axis, 1] * y + affine[axis, 2] * z + affine[axis, 3]
+            out[n * np.uintp(row_step) + np.uintp(axis * axis_step)] = value
 
 
 @kernel
@@ -161,9 +198,10 @@ def _invert(
     zero = (0.0, 0.0, 0.0)
     for k in range(start, stop):
         for j in range(out.shape[1]):
+            correction = zero  # what the point before needed is a good guess
             for i in range(out.shape[2]):
                 here = _times(index_to_field, (float(i), float(j), float(k)), _column(index_to_field, 3))
-                best = trial = _vector(out, k, j, i)
+                best = trial = _plus(_vector(out, k, j, i), correction, 1.0)
                 least = np.inf
                 for _ in range(_INVERSE_STEPS):
                     index = _times(mm_to_field, trial, here)
@@ -190,32 +228,34 @@ def _invert(
                         trial = _plus(trial, step, -1 / volume)
                     else:
                         trial = _plus(trial, miss, -0.5)
+                correction = _plus(best, _vector(out, k, j, i), -1.0) if least < 1 else zero
                 out[k, j, i, 0], out[k, j, i, 1], out[k, j, i, 2] = best
 
 
 @kernel
-def _fit(index: Array, wanted: Array, rounds: int, sums: Array, vectors: Array, rows: Array) -> None:
-    """Each round moves a grid point by the mean miss of the points under its tent. `rows` views `vectors`."""
+def _spread_misses(start: int, stop: int, index: Array, misses: Array, sums: Array, vectors: Array) -> None:
+    """Move the grid points of some planes by the mean miss of the points under their tents."""
     depth, height, width, _ = vectors.shape
-    for _round in range(rounds):
-        for n in range(len(index)):
-            at = np.float64(index[n, 0]), np.float64(index[n, 1]), np.float64(index[n, 2])
-            found = _read(vectors, at)[0]
-            (i0, i1, u), (j0, j1, v) = _cell(at[0], width), _cell(at[1], height)
-            k0, k1, w = _cell(at[2], depth)
-            for corner in range(8):
-                i, j, k = i1 if corner & 1 else i0, j1 if corner & 2 else j0, k1 if corner & 4 else k0
-                point = np.uintp((k * height + j) * width + i)
+    for n in range(len(index)):
+        k0, k1, w = _cell(np.float64(index[n, 2]), depth)
+        if k1 < start or k0 >= stop:
+            continue
+        (i0, i1, u), (j0, j1, v) = _cell(np.float64(index[n, 0]), width), _cell(np.float64(index[n, 1]), height)
+        for corner in range(8):
+            i, j, k = i1 if corner & 1 else i0, j1 if corner & 2 else j0, k1 if corner & 4 else k0
+            if start <= k < stop:
                 share = (u if corner & 1 else 1 - u) * (v if corner & 2 else 1 - v) * (w if corner & 4 else 1 - w)
                 for axis in range(3):
-                    sums[point, axis] += share * (wanted[n, axis] - found[axis])
-                sums[point, 3] += share
-        for n in range(len(sums)):
-            if sums[n, 3] > 0:
-                gain, sums[n, 3] = _FIT_GAIN / (sums[n, 3] + _FIT_INERTIA), 0
-                for axis in range(3):
-                    rows[n, axis] += gain * sums[n, axis]
-                    sums[n, axis] = 0
+                    sums[np.uintp(k), np.uintp(j), np.uintp(i), axis] += share * misses[n, axis]
+                sums[np.uintp(k), np.uintp(j), np.uintp(i), 3] += share
+    for k in range(start, stop):
+        for j in range(height):
+            for i in range(width):
+                if sums[k, j, i, 3] > 0:
+                    gain, sums[k, j, i, 3] = _FIT_GAIN / (sums[k, j, i, 3] + _FIT_INERTIA), 0
+                    for axis in range(3):
+                        vectors[k, j, i, axis] += gain * sums[k, j, i, axis]
+                        sums[k, j, i, axis] = 0
 
 
 @kernel

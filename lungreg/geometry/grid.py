@@ -115,6 +115,12 @@ class Grid:
             self.direction * np.sign(step),
         )
 
+    def upright(self) -> Grid:
+        """The same points, with the axes in the order and sense that is nearest to L, P and S."""
+        order = list(max(itertools.permutations(range(3)), key=lambda axes: np.abs(self.direction[:, axes]).trace()))
+        direction = self.direction[:, order] * np.where(self.direction[:, order].diagonal() < 0, -1, 1)
+        return Grid.around(self.corners_mm(), self.spacing_mm[order], direction)
+
     def respaced(self, spacing_mm: ArrayLike) -> Grid:
         """A grid with the same axes and another spacing that encloses this one's voxel centres."""
         return Grid.around(self.corners_mm(), spacing_mm, self.direction)

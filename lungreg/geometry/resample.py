@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from lungreg.geometry import interpolation
 from lungreg.geometry.field import Field
-from lungreg.geometry.field_algebra import vectors_at
+from lungreg.geometry.field_algebra import mapped, vectors_at
 from lungreg.geometry.grid import Array, Grid
 from lungreg.geometry.separable import Taps, as_kernel_input, filtered
 from lungreg.geometry.smoothing import TRUNCATE
@@ -103,17 +103,13 @@ def _regrid_parallel(volume: Volume, grid: Grid, axes: Array, resolution_mm: Arr
 
 def _resampling_taps(positions: Array, count: int, ratio: float, cubic: bool) -> Taps:
     """Interpolation (linear or Catmull-Rom) after the Gaussian that brings the blur to that of the new voxels."""
-    positions = positions.clip(0, count - 1)
-    first = np.floor(positions).astype(int)
-    t = positions - first
+    first, weights = Taps.linear(positions, count)
     if cubic:
-        first = first - 1
+        first, t = first - 1, weights[1]
         weights = np.array([t * (t * (2 - t) - 1), t * t * (3 * t - 5) + 2, t * (t * (4 - 3 * t) + 1), t * t * (t - 1)])
-    else:
-        weights = np.array([1 - t, t])
     sigma = _BLUR * np.sqrt(max(ratio**2 - 1, 1e-12))
     radius = int(TRUNCATE * sigma + 0.3)
-    blurred = np.zeros((len(weights) + 2 * radius, len(t)))
+    blurred = np.zeros((len(weights) + 2 * radius, len(first)))
     for offset in range(2 * radius + 1):
         blurred[offset : offset + len(weights)] += weights * np.exp(-0.5 * ((offset - radius) / sigma) ** 2)
     return Taps(first - radius, blurred / blurred.sum(axis=0))
@@ -165,11 +161,11 @@ def _masked_reader(voxels: Array, outside: float | None) -> Callable[[Array, Arr
 
 def _displacer(field: Field, grid: Grid, source: Grid) -> Callable[[int, Array], None]:
     """A function that adds the field, in the source's voxels, to the positions of a slab of `grid`."""
-    to_voxels = source.mm_to_index[:3, :3].astype(np.float32)
+    to_voxels = source.mm_to_index[:3, :3]
     to_field = field.grid.mm_to_index @ grid.index_to_mm
     scale, shift = to_field.diagonal()[:3].copy(), to_field[:3, 3].copy()
     if np.abs(to_field[:3, :3] - np.diag(scale)).max() < 1e-6 and min(field.grid.shape) > 1:
-        offsets = np.einsum("ac,kjic->akji", to_voxels, field.vectors_mm, order="C")
+        offsets = mapped(field.vectors_mm, to_voxels, planar=True)
         room = field.grid.shape[1] * padded(grid.shape[2]) + field.grid.shape[2]
         return lambda k, positions: interpolation.add_parallel_field(
             k, offsets, scale, shift, np.empty(room, np.float32), positions
@@ -178,6 +174,6 @@ def _displacer(field: Field, grid: Grid, source: Grid) -> Callable[[int, Array],
     def displace(k: int, positions: Array) -> None:
         in_field = np.empty_like(positions)
         interpolation.lattice_positions(k, to_field, in_field)
-        positions += np.einsum("ac,...c->a...", to_voxels, vectors_at(field, np.moveaxis(in_field, 0, -1)))
+        positions += mapped(vectors_at(field, np.moveaxis(in_field, 0, -1)), to_voxels, planar=True)
 
     return displace

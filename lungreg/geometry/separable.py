@@ -30,6 +30,12 @@ class Taps(NamedTuple):
         """The same centred weights at each of `count` positions."""
         return cls(np.arange(count) - len(weights) // 2, np.repeat(np.asarray(weights)[:, None], count, axis=1))
 
+    @classmethod
+    def linear(cls, positions: Array, count: int) -> Taps:
+        """Interpolation at fractional positions in an axis of `count` items."""
+        first, share = np.divmod(positions.clip(0, count - 1), 1)
+        return cls(first.astype(int), np.array([1 - share, share]))
+
     def reads(self, count: int, stride: int) -> tuple[Array, Array]:
         """The flat places `[out, tap]` in an axis of `count` items, and their weights."""
         places = (self.first[:, None] + np.arange(len(self.weights))).clip(0, count - 1) * stride
@@ -40,10 +46,10 @@ def as_kernel_input(array: Array) -> Array:
     """The array in one of the three types for which the image kernels are compiled."""
     if array.dtype == bool:
         array = array.view(np.uint8)
-    return np.require(array, array.dtype if array.dtype in (np.int16, np.uint8) else np.float32, "CAW")
+    return np.require(array, array.dtype if array.dtype in (np.int16, np.uint8) else np.float32, ["C", "A", "W"])
 
 
-def filtered(array: Array, along_k: Taps, along_j: Taps, along_i: Taps, then: PlaneHook | None = None) -> Array:
+def filtered(array: Array, along_k: Taps, along_j: Taps, along_i: Taps, *, then: PlaneHook | None = None) -> Array:
     """Apply the taps to an array `[k, j, i]`. The result is float32.
 
     `then(k, plane)` may change each finished plane while it is still in the processor's cache.

@@ -25,7 +25,7 @@ class Volume:
 
     def bounding_box(self, margin_mm: float = 0.0) -> Box:
         """The box around the voxels that are not zero, of which there must be one."""
-        plane = self.voxels.any(axis=0)
+        plane = np.asarray(self.voxels.any(axis=0))
         profiles = self.voxels.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0)
         margins = np.ceil(margin_mm / self.grid.spacing_mm[::-1]).astype(int)
         ends = [np.flatnonzero(profile)[[0, -1]] for profile in profiles]

@@ -20,7 +20,7 @@ from lungreg.jobs.batch_case import ERROR, PASSED, Plan, Row, error_row, run_cas
 from lungreg.jobs.batch_table import VENTILATION, Case, read_cases
 from lungreg.jobs.cluster import Lost, Workers
 from lungreg.progress import Progress, ProgressCallback
-from lungreg.settings import load_settings
+from lungreg.settings import check_seed, load_settings
 from lungreg.settings.maps import DEFAULT_MAP, MapSettings, map_kind
 from lungreg.settings.registration import RegistrationSettings
 
@@ -97,8 +97,7 @@ def batch(
     settings = load_settings(method, preset, **overrides)
     MapSettings(**map_options)
     map_kind(map or DEFAULT_MAP)
-    if not isinstance(seed, int) or seed < 0:
-        raise InputError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
+    check_seed(seed)
     cluster = Workers(scheduler, workers, threads, memory_gb)
     cases, ignored = read_cases(table)
     if (map or map_options) and cases[0].roles != VENTILATION:

@@ -26,7 +26,7 @@ from lungreg.io.tables import write_table
 from lungreg.io.transforms import write_field
 from lungreg.jobs.breathing_cycle import Cycle
 from lungreg.jobs.result import FORMAT_VERSION, SUMMARY, Registration
-from lungreg.kernels.threads import parallel_map
+from lungreg.kernels.threads import side_by_side
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -142,7 +142,7 @@ class Phases:
         ]
         for n, result in self.registrations.items():
             steps.append(partial(result.save, folder / f"phase_{n:02}", scans=False, warped=warped))
-        parallel_map(lambda step: step(), steps)
+        side_by_side(*steps)
 
     def _contour_figures(self, track: Track) -> dict[str, Any]:
         return {

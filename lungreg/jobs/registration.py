@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Collection
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
 from lungreg.analysis.checks import check_registration
@@ -20,7 +19,7 @@ from lungreg.kernels.threads import parallel_map, using_threads
 from lungreg.progress import Progress, ProgressCallback
 from lungreg.registration.pair import Pair
 from lungreg.registration.pipeline import find_motion, stages_of
-from lungreg.settings import load_settings
+from lungreg.settings import check_seed, load_settings
 from lungreg.settings.registration import RegistrationSettings
 
 Preset = str | os.PathLike[str] | RegistrationSettings
@@ -93,8 +92,7 @@ def check_request(settings: RegistrationSettings, maps: Collection[str], seed: i
     for name in maps:
         if name not in settings.maps:
             raise InputError(f"The {settings.method} method makes no {name!r} map, only: {', '.join(settings.maps)}.")
-    if not isinstance(seed, Integral) or seed < 0:
-        raise InputError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
+    check_seed(seed)
 
 
 def register_scans(

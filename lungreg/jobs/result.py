@@ -18,7 +18,7 @@ import numpy as np
 from lungreg.analysis.checks import Check, all_passed
 from lungreg.errors import InputError
 from lungreg.geometry.field import Motion
-from lungreg.geometry.field_algebra import jacobian, round_trip_mm
+from lungreg.geometry.field_algebra import jacobian, move_points, round_trip_mm
 from lungreg.geometry.grid import Grid
 from lungreg.geometry.resample import resample
 from lungreg.geometry.scan import AIR_HU, DicomSlice, Scan
@@ -27,7 +27,7 @@ from lungreg.io.images import read_volume, write_volume
 from lungreg.io.output import output_folder
 from lungreg.io.scans import load_scan
 from lungreg.io.transforms import read_field, write_field
-from lungreg.kernels.threads import parallel_map
+from lungreg.kernels.threads import parallel_map, side_by_side
 from lungreg.registration.pair import Pair
 from lungreg.settings import settings_class
 from lungreg.settings.registration import RegistrationSettings
@@ -36,6 +36,7 @@ from lungreg.version import VERSION
 FORMAT_VERSION = 1
 SUMMARY = "summary.json"
 
+_EVERY = 7  # of the lungs' grid points, for the means in the summary
 _REFERENCES = "dicom_references.json"
 _KEPT_TAGS = ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID", "SOPClassUID", "ConvolutionKernel")
 _CLASSES = {"registration": "lungreg.jobs.result:Registration", "ventilation": "lungreg.jobs.ventilation:Ventilation"}
@@ -104,9 +105,7 @@ class Registration:
 
         self.require_scans()
         pair = Pair.of((self.fixed, self.moving), (self.fixed_lungs, self.moving_lungs))
-        motion, order = pair.in_frame(self.motion), -1 if pair.is_swapped else 1
-        over_fixed = motion.backward if pair.is_swapped else motion.forward
-        return pair.over_fixed(uncertainty_mm(pair.lungs[::order], pair.body[::order], over_fixed, self.seed))
+        return uncertainty_mm(pair, self.motion, self.seed)
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -160,7 +159,7 @@ class Registration:
             if references := {role: _references(scan) for role, scan in sides.items() if scan.dicom}:
                 (folder / _REFERENCES).write_text(json.dumps(references, default=_plain), "ascii")
 
-        parallel_map(lambda step: step(), (write_volumes, write_transforms, write_records))
+        side_by_side(write_volumes, write_transforms, write_records)
 
     @classmethod
     def restored_fields(cls, summary: dict[str, Any], volume: Any) -> dict[str, Any]:
@@ -186,13 +185,16 @@ class Registration:
         in_lungs = resample(self.fixed_lungs, forward.grid, order="nearest", outside=0).voxels > 0
         if not in_lungs.any():
             return {}
-        volume_ratio = self.extra_map("jacobian").voxels
+        volume_ratio, some_mm = self.extra_map("jacobian").voxels, forward.grid.points_mm(in_lungs)[::_EVERY]
+        moved_mm = move_points(forward, some_mm)
         figures = {
             "least_jacobian": volume_ratio.min(),
             "mean_lung_jacobian": volume_ratio[in_lungs].mean(),
             "lung_jacobian_deviation": volume_ratio[in_lungs].std(),
-            "mean_lung_displacement_mm": np.linalg.norm(forward.vectors_mm[in_lungs], axis=1).mean(),
-            "mean_lung_round_trip_mm": self.extra_map("inverse_consistency").voxels[in_lungs].mean(),
+            "mean_lung_displacement_mm": np.linalg.norm(moved_mm - some_mm, axis=1).mean(),
+            "mean_lung_round_trip_mm": np.linalg.norm(
+                move_points(self.motion.backward, moved_mm) - some_mm, axis=1
+            ).mean(),
         }
         return {name: round(float(value), 4) for name, value in figures.items()}
 

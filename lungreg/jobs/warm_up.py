@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
-from lungreg.jobs.registration import register
+from lungreg.jobs.ventilation import ventilation
 from lungreg.phantom import breathing_thorax
 from lungreg.progress import Progress, ProgressCallback
-from lungreg.settings import METHODS
+
+_STAGE = "Compiling for this computer (first use only)"
+_COARSE_SAD = {
+    "preset": "paper",
+    "voxel_mm": (4, 4, 4),
+    "grid_mm": (16, 16, 16),
+    "step_mm": (4, 4, 4),
+    "radius": (1,) * 3,
+}
+_JOBS = (  # with the share of the time at which each ends
+    (0.65, {"method": "tree", "preset": "fast", "map": "hyper-label"}),
+    (0.9, {"method": "supervoxel", "preset": "fast"}),
+    (1.0, {"method": "tree", **_COARSE_SAD}),
+)
 
 
 def warm_up(progress: ProgressCallback | None = None) -> None:
     """Run each method on a tiny phantom. This takes about a second once the kernels are cached."""
-    bar, stage = Progress(progress), "Compiling for this computer (first use only)"
-    bar.report(0, stage)
+    bar, done = Progress(progress and (lambda share, _: progress(share, _STAGE))), 0.0
+    bar.report(0, _STAGE)
     thorax = breathing_thorax((6.0, 6.0, 6.0))
-    for n, method in enumerate(METHODS):
-        part = bar.part(n / len(METHODS), (n + 1) / len(METHODS))
-        register(
-            thorax.inhale,
-            thorax.exhale,
-            method=method,
-            preset="fast",
-            progress=lambda share, _, part=part: part.report(share, stage),  # type: ignore[misc]
-        )
+    for end, options in _JOBS:
+        ventilation(thorax.inhale, thorax.exhale, progress=bar.part(done, end).report, **options)  # type: ignore[arg-type]
+        done = end

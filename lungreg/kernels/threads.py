@@ -135,8 +135,13 @@ def parallel_map(function: Callable[[Item], Answer], items: Iterable[Item]) -> l
     return answers
 
 
-def parallel_range(kernel: Callable[..., None], count: int, *arguments: Any) -> None:
-    """Call `kernel(start, stop, *arguments)` on pieces that together cover `range(count)`."""
+def side_by_side(*steps: Callable[[], Any]) -> list[Any]:
+    """What each step returns."""
+    return parallel_map(lambda step: step(), steps)
+
+
+def parallel_range(kernel: Callable[..., None], count: int, *arguments: Any, least: int = 1) -> None:
+    """Call `kernel(start, stop, *arguments)` on pieces of `least` or more that together cover `range(count)`."""
     threads = thread_count()
-    pieces = min(count, 1 if threads == 1 else threads * _PIECES_PER_THREAD)
+    pieces = min(count, max(count // least, 1), 1 if threads == 1 else threads * _PIECES_PER_THREAD)
     parallel_map(lambda n: kernel(count * n // pieces, count * (n + 1) // pieces, *arguments), range(pieces))

@@ -8,6 +8,7 @@ from lungreg.geometry.field import Field, Motion
 from lungreg.geometry.field_algebra import field_on, fitted, invert, move_points
 from lungreg.geometry.grid import Array, Box, Grid
 from lungreg.geometry.resample import regrid
+from lungreg.kernels.threads import side_by_side
 from lungreg.registration.pair import Pair, View
 from lungreg.registration.unfolding import unfolded
 
@@ -27,15 +28,23 @@ def assembled(pair: Pair, body: Field, lungs: Field | None, backward: Field) -> 
     forward, share = joined(body, lungs, pair.lungs[0], grid)
     forward = unfolded(forward, _mobility(share))
     grid = _over_scan(pair.body[1], grid)
-    fine = pair.lungs[0].grid(_FIT_SPACING * spacing_mm)
-    points_mm = fine.points_mm(_lung_share(pair.lungs[0], fine)[0] >= 1)
-    moved_mm = move_points(forward, points_mm)
-    backward = fitted(invert(forward, grid, backward), moved_mm, points_mm - moved_mm)
-    return Motion(forward, unfolded(backward, _mobility(_lung_share(pair.lungs[1], grid)[0])))
+
+    def lung_points() -> tuple[Array, Array]:
+        fine = pair.lungs[0].grid(_FIT_SPACING * spacing_mm)
+        points_mm = fine.points_mm(_lung_share(pair.lungs[0], fine)[0] >= 1)
+        moved_mm = move_points(forward, points_mm)
+        return moved_mm, points_mm - moved_mm
+
+    inverse, returns, mobility = side_by_side(
+        lambda: invert(forward, grid, backward),
+        lung_points,
+        lambda: _mobility(_lung_share(pair.lungs[1], grid)[0]),
+    )
+    return Motion(forward, unfolded(fitted(inverse, *returns), mobility))
 
 
 def joined(body: Field, lungs: Field | None, view: View, grid: Grid) -> tuple[Field, Array]:
-    """The lungs' field in the lungs and the body's around them, on a grid; and the share of the lungs' at each point."""
+    """The lungs' field in the lungs and the body's around them, on a grid; and the lungs' share at each point."""
     share, box = _lung_share(view, grid)
     vectors_mm = field_on(body, grid).vectors_mm.copy()
     if lungs:

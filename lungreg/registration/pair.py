@@ -6,7 +6,6 @@ scan's, and shifted until their lungs overlap. Everything after this works on gr
 
 from __future__ import annotations
 
-import itertools
 import zlib
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lungreg.geometry.field import Field, Motion
+from lungreg.geometry.field_algebra import mapped
 from lungreg.geometry.grid import Array, Grid
 from lungreg.geometry.resample import regrid, resample
 from lungreg.geometry.scan import AIR_HU, Scan
@@ -95,6 +95,10 @@ class Pair:
         """The side of a cube as large as the finer scan's voxels."""
         return min(10 * view.scan.grid.voxel_ml ** (1 / 3) for view in self.body)
 
+    def fixed_first(self, part: Part) -> tuple[View, View]:
+        first, second = self.views(part)
+        return (second, first) if self.is_swapped else (first, second)
+
     def views(self, part: Part) -> tuple[View, View]:
         return self.lungs if part == "lungs" else self.body
 
@@ -123,9 +127,7 @@ def _tie_break(scan: Scan) -> tuple[float, ...]:
 
 def _frame(grid: Grid) -> Array:
     """The rotation to the scan's own axes, in the order and sense that is nearest to LPS."""
-    orders = [grid.direction[:, order] for order in itertools.permutations(range(3))]
-    axes = max(orders, key=lambda columns: np.abs(columns.diagonal()).sum())
-    left, _, right = np.linalg.svd(axes * np.where(axes.diagonal() < 0, -1, 1))  # a tilted gantry shears them
+    left, _, right = np.linalg.svd(grid.upright().direction)  # a tilted gantry shears them
     frame = np.eye(4)
     frame[:3, :3] = (left @ right).round(14)
     return frame
@@ -149,7 +151,6 @@ def _reframed(motion: Motion, first: Array, second: Array) -> Motion:
     """The motion after each scan's space has been moved. The two maps differ by a translation."""
 
     def moved(field: Field, here: Array, there: Array) -> Field:
-        vectors_mm = field.vectors_mm @ here[:3, :3].T.astype(np.float32) + (there - here)[:3, 3].astype(np.float32)
-        return Field(vectors_mm, field.grid.transformed(here))
+        return Field(mapped(field.vectors_mm, here[:3, :3], (there - here)[:3, 3]), field.grid.transformed(here))
 
     return Motion(moved(motion.forward, first, second), moved(motion.backward, second, first))

@@ -10,7 +10,7 @@ from typing import Any
 from lungreg.geometry.field import Field, Motion
 from lungreg.geometry.resample import resample
 from lungreg.geometry.volume import Volume
-from lungreg.kernels.threads import parallel_map
+from lungreg.kernels.threads import side_by_side
 from lungreg.progress import Progress
 from lungreg.registration.assembly import assembled
 from lungreg.registration.driver import Stages, coarse_to_fine
@@ -54,7 +54,7 @@ def find_motion(
         field = starts.get(part, starts.get("body")).forward  # type: ignore[union-attr]
         return finish_apart(pair, part, field, settings, share.part(0.4, 1)) if has_finish else field
 
-    lungs, body = parallel_map(solve, ("lungs", "body"))
+    lungs, body = side_by_side(lambda: solve("lungs"), lambda: solve("body"))
     if has_finish:
         with progress.stage(0.75, "Refining the chest wall"):
             body = finish_wall(pair, body, lungs, settings)

@@ -9,23 +9,27 @@ from __future__ import annotations
 import numpy as np
 
 from lungreg.geometry.field import Field
+from lungreg.geometry.field_algebra import mapped
 from lungreg.geometry.grid import Array
 from lungreg.geometry.smoothing import box_mean, gaussian
 from lungreg.kernels.compiler import inner, kernel
+from lungreg.kernels.threads import parallel_range
 
 LEAST_JACOBIAN = 0.05
 
 _AIM = 0.12  # well above the limit, so that mending one corner does not at once spoil the next
+_SAFE_STRAIN = 0.9  # no matrix this near to the identity has a determinant under 0.1
 _PASSES = 40
 _LONGEST_MOVE = 0.3
 
 
 def unfolded(field: Field, mobility: Array | None = None) -> Field:
-    """The field with no corner's Jacobian below `LEAST_JACOBIAN`. Points with more `mobility` give way first."""
-    axes = field.grid.index_to_mm[:3, :3].astype(np.float32)
-    offsets = field.vectors_mm @ np.linalg.inv(axes).T
-    mobility = np.ones(field.grid.shape, np.float32) if mobility is None else mobility.astype(np.float32)
-    suspects = np.ones(field.grid.shape, bool)
+    """The field with no corner's Jacobian below `LEAST_JACOBIAN`. More `mobility` (float32) gives way first."""
+    axes = field.grid.index_to_mm[:3, :3]
+    offsets = mapped(field.vectors_mm, np.linalg.inv(axes))
+    mobility = np.ones(field.grid.shape, np.float32) if mobility is None else mobility
+    suspects = np.empty(field.grid.shape, bool)
+    parallel_range(_find_suspects, len(suspects), offsets, suspects)
     if not _mend(offsets, mobility, suspects):
         return field
     reach = 1
@@ -38,7 +42,7 @@ def unfolded(field: Field, mobility: Array | None = None) -> Field:
             suspects |= box_mean(share > 0, 1) > 1e-6
             reach += 1
         else:
-            return Field(offsets @ axes.T, field.grid)
+            return Field(mapped(offsets, axes), field.grid)
 
 
 @inner
@@ -59,6 +63,31 @@ def _cross(a: tuple[float, ...], b: tuple[float, ...]) -> tuple[float, float, fl
 @inner
 def _dot(a: tuple[float, ...], b: tuple[float, ...]) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@kernel
+def _find_suspects(start: int, stop: int, offsets: Array, suspects: Array) -> None:
+    """Mark the points whose six edges are strained so much that a corner could be flat."""
+    depth, height, width = suspects.shape
+    for k in range(start, stop):
+        for j in range(height):
+            row, rows = (
+                offsets[k, j],
+                (
+                    offsets[max(k - 1, 0), j],
+                    offsets[min(k + 1, depth - 1), j],
+                    offsets[k, max(j - 1, 0)],
+                    offsets[k, min(j + 1, height - 1)],
+                ),
+            )
+            for i in range(width):
+                strain, before, after = np.float32(0), np.uintp(max(i - 1, 0)), np.uintp(min(i + 1, width - 1))
+                for axis in range(3):
+                    here = row[i, axis]
+                    strain += (row[before, axis] - here) ** 2 + (row[after, axis] - here) ** 2
+                    strain += (rows[0][i, axis] - here) ** 2 + (rows[1][i, axis] - here) ** 2
+                    strain += (rows[2][i, axis] - here) ** 2 + (rows[3][i, axis] - here) ** 2
+                suspects[k, j, i] = strain > _SAFE_STRAIN**2
 
 
 @kernel

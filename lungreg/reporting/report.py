@@ -26,7 +26,7 @@ from lungreg.jobs.functional import PLAN_FILES, FunctionalLung, functional_lung
 from lungreg.jobs.given_result import ResultSource
 from lungreg.jobs.result import Registration, load
 from lungreg.jobs.ventilation import Ventilation
-from lungreg.kernels.threads import parallel_map, using_threads
+from lungreg.kernels.threads import side_by_side, using_threads
 from lungreg.progress import Progress, ProgressCallback
 from lungreg.reporting import sections
 from lungreg.reporting.pictures import Views
@@ -133,7 +133,7 @@ def report(
 
 
 def _side_by_side(*steps: Callable[[], Any]) -> list[Any]:
-    return parallel_map(lambda step: step(), steps)
+    return side_by_side(*steps)
 
 
 def _is_given(option: tuple[str, Any]) -> bool:

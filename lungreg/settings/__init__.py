@@ -7,6 +7,7 @@ import os
 import tomllib
 from dataclasses import asdict, fields
 from importlib import import_module
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +58,11 @@ def load_settings(
         guess = "".join(f" Did you mean {near}?" for near in difflib.get_close_matches(name, known, 1))
         raise InputError(f"The {named} method has no setting called {name}.{guess}")
     return kind(**values)
+
+
+def check_seed(seed: int) -> None:
+    if not isinstance(seed, Integral) or seed < 0:
+        raise InputError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
 
 
 def _read(path: Path) -> dict[str, Any]:

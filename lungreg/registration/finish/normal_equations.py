@@ -13,6 +13,8 @@ from lungreg.kernels.threads import parallel_range
 
 TERMS = 9
 """`w g gᵀ` as xx, yy, zz, xy, xz, yz, and then `w g r`."""
+CURVATURE = 0.77
+"""A factor on `w g gᵀ`, which lumping overstates. Without it every step would fall short."""
 
 
 def normal_equations(fixed: Array, warped: Array, weights: Array, spans: Array, cell: int, scale: float) -> Array:
@@ -23,7 +25,8 @@ def normal_equations(fixed: Array, warped: Array, weights: Array, spans: Array, 
     gradients, and a vector's room after each row. `spans` comes from `cell_spans`.
     """
     layers, _, columns = np.subtract(weights.shape, 1)
-    sums = np.zeros(TERMS * weights.size + LANES, np.float32)
+    sums = np.empty(TERMS * weights.size + LANES, np.float32)
+    parallel_range(lambda start, stop: sums[start:stop].fill(0), len(sums), least=200_000)
     weights_with_room = np.concatenate([weights.ravel(), np.zeros(LANES)], dtype=np.float32)
     softness = np.float32(scale**-2)
 
@@ -130,7 +133,9 @@ def _lump(
                 places, weight = truncate(minimum(ramp() + column, columns) * cell), load(weights, point + column)
                 for term in range(TERMS):
                     to = term * (weights.size - LANES) + point + column
-                    sums = gather(room, places + (side * TERMS + term) * line) * weight
+                    sums = (
+                        gather(room, places + (side * TERMS + term) * line) * weight * (CURVATURE if term < 6 else 1.0)
+                    )
                     store_first(out, to, load(out, to) + sums, columns + 1 - column)
         for at in range(0, half, LANES):
             store(room, at, load(room, half + at))

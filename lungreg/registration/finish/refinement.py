@@ -8,6 +8,7 @@ import numpy as np
 
 from lungreg.features.descriptors import normalised
 from lungreg.geometry.field import Field
+from lungreg.geometry.field_algebra import mapped
 from lungreg.geometry.grid import Array, Grid
 from lungreg.geometry.resample import regrid
 from lungreg.geometry.smoothing import gaussian
@@ -25,9 +26,9 @@ _MARGIN_MM = 5.0  # takes in the part's surface
 _LOSS_SCALE = 2.0
 _KNEE_STRAIN, _POLISH_KNEE_MM = 0.15, 0.3
 _SLACK = 0.3  # of the springs outside the part
-_GAIN = 1.3  # lumping overstates the curvature of the data term, which would shorten every step
 _DAMPING, _HOLD = 3e-4, 1e3
-_SWEEPS = 10
+_SWEEPS = 8
+_BONE_HU = 60, 150  # once averaged over a cell
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class FinishLevel:
     stiffness: float
     noise_hu: float
     """Detail well below this counts for little."""
+    bone_stiffening: float = 0.0
     polish: float = 0.0
     """The weight of a last, edge-preserving smoothing, which takes out what the noise has put in."""
 
@@ -56,7 +58,7 @@ def refine(views: tuple[View, View], field: Field, level: FinishLevel, held: Arr
     coarsest_mm = np.maximum(views[0].voxel_mm, views[1].voxel_mm)
     fixed, moving = parallel_map(lambda job: _detail(*job, coarsest_mm, level.noise_hu), zip(views, grids, strict=True))
 
-    x = np.ascontiguousarray(np.moveaxis(field.vectors_mm, -1, 0)) / np.float32(voxel_mm)
+    x = mapped(field.vectors_mm, np.eye(3) / voxel_mm, planar=True)
     rest = np.indices(nodes.shape, np.float32)[::-1] * np.float32(cell)
     rest += moving.grid.to_index(nodes.origin_mm).astype(np.float32)[:, None, None, None]
     in_part = views[0].inside(nodes, _MARGIN_MM)
@@ -64,12 +66,14 @@ def refine(views: tuple[View, View], field: Field, level: FinishLevel, held: Arr
     if held is not None:
         has_data &= ~held
     spans = cell_spans(has_data, cell)
-    membrane = Membrane(np.where(in_part, level.stiffness, level.stiffness * _SLACK))
-    warped = fixed.voxels.copy()
+    stiffness = np.where(in_part, np.float32(level.stiffness), np.float32(level.stiffness * _SLACK))
+    if level.bone_stiffening:
+        stiffness *= 1 + level.bone_stiffening * _bone_share(views[0], nodes)
+    membrane = Membrane(stiffness)
+    warped, positions = fixed.voxels.copy(), np.empty_like(x)
     for _ in range(level.steps):
-        warp_cells(moving.voxels, np.add(rest, x, order="C"), spans, cell, warped)
+        warp_cells(moving.voxels, np.add(rest, x, out=positions), spans, cell, warped)
         terms = normal_equations(fixed.voxels, warped, has_data, spans, cell, _LOSS_SCALE)
-        terms[:6] *= 1 / _GAIN
         if held is not None:
             terms[:3] += held * np.float32(_HOLD)
         membrane.relax(terms, x, _KNEE_STRAIN * cell, _DAMPING, _SWEEPS)
@@ -94,6 +98,10 @@ def _detail(view: View, grid: Grid, coarsest_mm: Array, noise_hu: float) -> Volu
     voxels = gaussian(image.voxels, blur_voxels[::-1]) if blur_voxels.any() else image.voxels
     detail = Volume(normalised(voxels, _WINDOW_VOXELS * (grid.spacing_mm / spacing_mm)[::-1], noise_hu), image.grid)
     return regrid(detail, grid, cubic=True) if is_coarser.any() else detail
+
+
+def _bone_share(view: View, grid: Grid) -> Array:
+    return ((view.image(grid).voxels - _BONE_HU[0]) / (_BONE_HU[1] - _BONE_HU[0])).clip(0, 1)
 
 
 def _shown(view: View, grid: Grid, index: Array) -> Array:

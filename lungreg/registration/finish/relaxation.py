@@ -17,22 +17,24 @@ from lungreg.kernels.simd import LANES, load, padded, root, splat, store
 from lungreg.kernels.threads import parallel_map, parallel_range, thread_count
 
 _OVER_RELAXATION = 1.6
-_LEAST_PIECE = 2500  # vectors; less is done before another thread wakes
+_LEAST_PIECE = 600  # vectors; less is done before another thread wakes
 
 
 class Membrane:
     """Control points joined by springs that give way under strain."""
 
     def __init__(self, stiffness: Array) -> None:
-        """`stiffness[k, j, i]` belongs to the springs from a point to the next along each axis."""
+        """A spring has the lesser `stiffness[k, j, i]` of its two ends."""
         self._shape = depth, height, width = stiffness.shape
         self._steps = np.array([(height | 1) * (width | 1), width | 1, 1])
         self._margin = padded(int(self._steps[0]) // 2 + 1)
         length = padded(-(-depth * int(self._steps[0]) // 2)) + 2 * self._margin
         self._springs, self._weights, self._x = np.zeros((3, 2, 3, length), np.float32)
         self._system = np.zeros((2, 9, length), np.float32)
-        springs = np.stack([stiffness] * 3, dtype=np.float32)
-        springs[0, -1] = springs[1, :, -1] = springs[2, :, :, -1] = 0
+        springs = np.zeros((3, *stiffness.shape), np.float32)
+        for axis in range(3):
+            first, second = ((slice(None),) * axis + (part,) for part in (slice(-1), slice(1, None)))
+            np.minimum(stiffness[first], stiffness[second], out=springs[axis][first])
         self._deal(springs, self._springs)
 
     def relax(self, terms: Array | None, x: Array, knee: float, damping: float, sweeps: int) -> None:
@@ -42,7 +44,7 @@ class Membrane:
         stretches by `s` has its stiffness divided by `sqrt(1 + (s / knee)²)`.
         """
         self._deal(x, self._x)
-        self._system.fill(0)
+        parallel_map(lambda colour: colour.fill(0), self._system)
         if terms is not None:
             self._deal(terms, self._system)
         self._each_point(_soften, self._x, self._springs, np.float32(knee**-2), self._weights)

@@ -14,8 +14,8 @@ from lungreg.settings.registration import Part, RegistrationSettings
 
 _STIFFNESS = {4: 0.014, 2: 0.042}  # by cell: a smaller one averages less noise away
 _POLISH = {4: 1.2, 2: 2.2}
-_NOISE_HU = {"lungs": 12.0, "body": 60.0}  # much of the body has no detail but noise
-_K = {"lungs": 1, "body": 1}
+_NOISE_HU = {"lungs": 12.0, "body": 35.0}  # much of the body has no detail but noise
+_BONE_STIFFENING = {"lungs": 0.0, "body": 80.0}  # or the lungs would draw the ribs along their own length
 _FINEST_SHARE = 0.7  # of the scans' voxels; finer levels would fit the interpolation
 
 
@@ -41,7 +41,14 @@ def _levels(pair: Pair, part: Part, settings: RegistrationSettings) -> list[Fini
     cells = [4] * (len(voxels_mm) - 1) + [settings.finest_cell if part == "lungs" else 2]
     finest_mm, steps = _FINEST_SHARE * pair.voxel_mm, settings.finish_steps
     levels = [
-        FinishLevel(max(voxel_mm, finest_mm), cell, steps, _STIFFNESS[cell] * settings.finish_smoothness * _K[part], _NOISE_HU[part])
+        FinishLevel(
+            max(voxel_mm, finest_mm),
+            cell,
+            steps,
+            _STIFFNESS[cell] * settings.finish_smoothness,
+            _NOISE_HU[part],
+            _BONE_STIFFENING[part],
+        )
         for voxel_mm, cell in zip(voxels_mm, cells, strict=True)
     ]
     if len(levels) > 1:

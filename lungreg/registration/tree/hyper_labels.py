@@ -28,7 +28,7 @@ _FIRST_STEP = 0.15
 def search_with_density(level: Level, problem: Problem) -> Labels:
     """Each level halves the step, and centres its labels on the level before, as far as they stay at 0 or more."""
     lattice, earlier = problem.fixed, problem.earlier
-    step, lowest = _FIRST_STEP, np.zeros(np.count_nonzero(lattice.nodes))
+    step, lowest = _FIRST_STEP, np.zeros(lattice.count)
     if earlier and earlier.nu:
         step = earlier.nu_step / 2
         lowest = np.maximum(resample(earlier.nu, lattice.grid).voxels[lattice.nodes] - _LABELS // 2 * step, 0)

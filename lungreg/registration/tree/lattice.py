@@ -34,6 +34,10 @@ class Lattice:
         voxels = Grid(np.multiply(grid.shape, cube), voxel_mm, grid.origin_mm - (cube - 1) / 2 * voxel_mm)
         return cls(grid, view.inside(grid, spacing_mm[0] / 2), view.image(voxels), cube)
 
+    @property
+    def count(self) -> int:
+        return int(np.count_nonzero(self.nodes))
+
     def edges(self) -> tuple[Array, Array]:
         """The pairs of neighbouring nodes, and the mean absolute difference between their cubes."""
         pairs, starts = lattice_edges(self.nodes)

@@ -99,7 +99,7 @@ def _convolve(room: Array, size: int, counts: Array, stiffness: Array, shifts: A
     low = least(lows)
     for n in range(start, start + size, LANES):
         store(room, n, load(room, n) - low)
-    return at
+    return int(at)
 
 
 @kernel

@@ -14,6 +14,7 @@ from lungreg.geometry.grid import Array, Grid
 from lungreg.geometry.resample import resample
 from lungreg.geometry.scan import AIR_HU
 from lungreg.geometry.volume import Volume
+from lungreg.kernels.threads import parallel_map
 from lungreg.registration.driver import Direction
 from lungreg.registration.tree.label_costs import label_costs
 from lungreg.registration.tree.lattice import Lattice
@@ -67,7 +68,7 @@ def search(level: Level, problem: Problem, trees: TreeMaker) -> Labels:
 def image_trees(level: Level, problem: Problem) -> list[Tree]:
     """The minimum spanning tree of the fixed image; if more are asked for, trees on perturbed weights."""
     edges, weights = problem.fixed.edges()
-    count, trees = np.count_nonzero(problem.fixed.nodes), level.settings.trees
+    count, trees = problem.fixed.count, level.settings.trees
     if trees == 1:
         return [minimum_spanning_tree(count, edges, weights)]
     factors = np.exp(_PERTURBATION * problem.random.standard_normal((trees, len(edges))))
@@ -81,7 +82,7 @@ def data_costs(level: Level, problem: Problem, scales: Array | None = None) -> A
     """
     lattice, fine_mm = problem.fixed, min(level.voxel_mm, level.step_mm)
     per_voxel, per_step = round(level.voxel_mm / fine_mm), round(level.step_mm / fine_mm)
-    _check_size(level, np.count_nonzero(lattice.nodes) * (1 if scales is None else scales.shape[1]))
+    _check_size(level, lattice.count * (1 if scales is None else scales.shape[1]))
     grid, margin = lattice.image.grid, level.radius * per_step
     shape = (np.array(grid.shape) - 1) * per_voxel + 1 + 2 * margin
     wide = Grid(shape, grid.spacing_mm / per_voxel, grid.to_mm([-margin / per_voxel] * 3))
@@ -93,7 +94,7 @@ def data_costs(level: Level, problem: Problem, scales: Array | None = None) -> A
 
     corners, cube = np.argwhere(lattice.nodes) * lattice.cube, np.argwhere(np.ones((lattice.cube,) * 3))
     picks = _picks(len(corners), len(cube), level.settings.samples, problem.random)
-    starts, offsets = (np.ravel_multi_index(tuple(index.T), fixed.shape) for index in (corners, cube))
+    starts, offsets = (index @ np.array(fixed.strides) // fixed.itemsize for index in (corners, cube))
     values = fixed.ravel()[starts[:, None] + offsets[picks]][:, None]
     if scales is not None:
         values = (values - AIR_HU) * scales[..., None].astype(np.float32) + AIR_HU
@@ -115,17 +116,9 @@ def solve(costs: Array, trees: list[Tree], stiffness: Array | float, offsets: Ar
 
 
 def summed_marginals(costs: Array, trees: list[Tree], stiffness: Array | float, offsets: Array) -> Array:
-    """The costs are used up."""
-    total, spare = None, None
-    for tree in trees:
-        if tree is trees[-1]:
-            spare = costs
-        elif spare is None:
-            spare = costs.copy()
-        else:
-            np.copyto(spare, costs)
-        min_marginals(spare, tree, stiffness, offsets)
-        total, spare = (spare, None) if total is None else (np.add(total, spare, out=total), spare)
+    total, *others = parallel_map(lambda tree: min_marginals(costs.copy(), tree, stiffness, offsets), trees)
+    for marginals in others:
+        total += marginals
     return total
 
 
@@ -135,7 +128,8 @@ def as_update(level: Level, lattice: Lattice, labels: Array) -> Field:
 
 
 def _check_size(level: Level, tables: int) -> None:
-    size_gb = tables * max((2 * level.radius + 1) ** 3, 4 * level.settings.samples) * 4e-9
+    copies = 1 + level.settings.trees * (level.settings.trees > 1)
+    size_gb = copies * tables * max((2 * level.radius + 1) ** 3, 4 * level.settings.samples) * 4e-9
     if size_gb > _LARGEST_TABLES_GB:
         raise InputError(
             f"The search on the {level.grid_mm:g} mm grid would need {size_gb:.0f} GB; the limit is "

@@ -4,26 +4,33 @@ from __future__ import annotations
 
 import numpy as np
 
-from lungreg.geometry.field import Field
+from lungreg.geometry.field import Field, Motion
 from lungreg.geometry.resample import resample
 from lungreg.geometry.volume import Volume
 from lungreg.kernels.threads import parallel_map
 from lungreg.registration.driver import Direction
-from lungreg.registration.pair import View
+from lungreg.registration.pair import Pair, View
 from lungreg.registration.tree.search import Level, Problem, data_costs, image_trees, prior_steps, summed_marginals
 from lungreg.registration.tree.stages import pyramid
+from lungreg.settings.registration import Part
 from lungreg.settings.tree import TreeSettings
 
-_LUNG_LEVEL = Level(TreeSettings(), voxel_mm=2.0, grid_mm=8.0, step_mm=2.0, radius=3)
-_BODY_LEVEL = Level(TreeSettings(), voxel_mm=4.0, grid_mm=16.0, step_mm=4.0, radius=3)
-_TEMPERATURE = 0.5
+_LEVELS: dict[Part, Level] = {
+    "lungs": Level(TreeSettings(), voxel_mm=2.0, grid_mm=8.0, step_mm=2.0, radius=2),
+    "body": Level(TreeSettings(), voxel_mm=4.0, grid_mm=16.0, step_mm=4.0, radius=2),
+}
+_TEMPERATURE = 0.4  # chosen so that the spread is about the size of real errors
 
 
-def uncertainty_mm(lungs: tuple[View, View], body: tuple[View, View], field: Field, seed: int) -> Volume:
-    """On the field's grid, which lies over the first view of each part."""
-    jobs = [(_LUNG_LEVEL, lungs), (_BODY_LEVEL, body)]
-    in_lungs, in_body = (resample(v, field.grid).voxels for v in parallel_map(lambda j: _spread(*j, field, seed), jobs))
-    return Volume(np.where(lungs[0].inside(field.grid, 5.0), in_lungs, in_body), field.grid)
+def uncertainty_mm(pair: Pair, motion: Motion, seed: int) -> Volume:
+    """On the grid of the forward field."""
+    in_frame = pair.in_frame(motion)
+    field = in_frame.backward if pair.is_swapped else in_frame.forward
+    in_lungs, in_body = parallel_map(
+        lambda part: resample(_spread(_LEVELS[part], pair.fixed_first(part), field, seed), field.grid).voxels, _LEVELS
+    )
+    spread_mm = np.where(pair.fixed_first("lungs")[0].inside(field.grid, 5.0), in_lungs, in_body)
+    return Volume(spread_mm, motion.forward.grid)
 
 
 def _spread(level: Level, views: tuple[View, View], field: Field, seed: int) -> Volume:
