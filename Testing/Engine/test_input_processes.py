@@ -106,11 +106,11 @@ def test_two_first_runs_at_once_and_an_upgrade_fill_the_cache(tmp_path):
     assert [finish(process) for process in both] == [(0, "7\n", "")] * 2
     upgrade = "import lungreg.version; lungreg.version.VERSION = '99'; "
     assert finish(start(upgrade + ONE_KERNEL, NUMBA_CACHE_DIR=str(tmp_path))) == (0, "7\n", "")
-    assert len({index.parent for index in tmp_path.rglob("*.nbi")}) == 2
+    assert len({file.parent for file in tmp_path.rglob("*.nbc")}) == 2
 
 
 def test_an_unwritable_cache_is_placed_elsewhere(tmp_path):
     (tmp_path / "file").touch()  # not even root can make a folder in it
     places = dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"], str(tmp_path / "file"))
     assert finish(start(ONE_KERNEL, TMPDIR=str(tmp_path), **places)) == (0, "7\n", "")
-    assert list(tmp_path.rglob("*.nbi"))
+    assert list(tmp_path.rglob("*.nbc"))

@@ -160,6 +160,13 @@ def test_a_bad_option_is_one_message_and_status_2(thorax_files, tmp_path, capsys
     assert not any(tmp_path.iterdir())
 
 
+def test_a_mask_of_a_few_voxels_is_refused(thorax):
+    speck = np.zeros(thorax.grid.shape, np.uint8)
+    speck[30, 30, 30:33] = 1
+    with pytest.raises(lungreg.InputError, match="mask of the moving scan holds less than 10 ml"):
+        lungreg.register(thorax.inhale, thorax.exhale, moving_mask=lungreg.Volume(speck, thorax.grid))
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_accuracy_on_real_scans(data, method, tmp_path):
     scores = []

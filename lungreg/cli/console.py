@@ -26,6 +26,11 @@ def progress_bar(quiet: bool = False) -> Iterator[ProgressCallback | None]:
     from rich.console import Console
     from rich.table import Column
 
+    from lungreg.kernels.cache import cache_folder
+
+    if not any(cache_folder().iterdir()):
+        print("First use: compiling for this computer, which takes about half a minute.", file=sys.stderr)
+
     stage = progress.TextColumn("{task.description}", markup=False, table_column=Column(min_width=24))
     columns = stage, progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn()
     with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:

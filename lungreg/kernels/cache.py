@@ -51,10 +51,8 @@ class _Files:
 
     def _path(self, key: Any) -> Path:
         """The key holds the signature, the processor and the function's byte code."""
-        return (
-            self._folder
-            / f"{self._name.rpartition('.')[2]}-{hashlib.sha1(repr((self._name, key)).encode()).hexdigest()[:20]}"
-        )
+        digest = hashlib.sha256(repr((self._name, key)).encode()).hexdigest()
+        return self._folder / f"{self._name.rpartition('.')[2]}-{digest[:20]}.nbc"
 
     def load(self, key: Any) -> Any:
         try:

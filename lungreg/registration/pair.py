@@ -13,6 +13,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lungreg.errors import InputError
 from lungreg.geometry.field import Field, Motion
 from lungreg.geometry.field_algebra import mapped
 from lungreg.geometry.grid import Array, Grid
@@ -27,6 +28,7 @@ from lungreg.settings.registration import Part
 _OUTLINE_MM = 5.0
 _MARGIN_MM = 10.0
 _TISSUE_HU = -500
+_LEAST_LUNG_ML = 10
 _TOP_HU = {"lungs": -300, "body": 1000}  # to the lungs, ribs look like any tissue, so that they cannot hold them back
 
 
@@ -137,6 +139,8 @@ def _views(scan: Scan, mask: Volume, to_frame: Array) -> tuple[View, View]:
     placed = Volume(scan.voxels, scan.grid.transformed(to_frame))
     outline = Grid.around(placed.grid.corners_mm(), _OUTLINE_MM)
     lungs = regrid(Volume(mask.voxels != 0, mask.grid.transformed(to_frame)), outline)
+    if np.count_nonzero(lungs.voxels > 0.5) * outline.voxel_ml < _LEAST_LUNG_ML:
+        raise InputError(f"The lung mask of {scan.name} holds less than {_LEAST_LUNG_ML} ml of solid lung.")
     body = np.maximum(regrid(placed, outline).voxels > _TISSUE_HU, lungs.voxels)
     lung_top_hu = _TOP_HU["lungs" if scan.is_hu else "body"]
     return View(placed, lungs, lung_top_hu), View(placed, Volume(body, outline), _TOP_HU["body"])

@@ -26,7 +26,7 @@ class RegistrationSettings:
 
     preset: str = field(default="default", compare=False)
     lung_finish_mm: tuple[float, ...] = setting(
-        (3.2, 2.1, 1.5),
+        (3.0, 1.8, 1.5),
         "Lung finish voxels",
         "Voxel size on each level of the continuous finish in the lungs. Empty for no finish.",
         unit="mm",

@@ -20,7 +20,7 @@ from lungreg.registration.finish.relaxation import Membrane
 from lungreg.registration.finish.warping import warp_cells
 from lungreg.registration.pair import View
 
-_WINDOW_VOXELS = 1.7  # of the local normalisation
+_WINDOW_VOXELS = 1.6  # of the local normalisation
 _THIN_SLICE_MM, _BLUR_VOXELS = 2.0, 0.6
 _MARGIN_MM = 5.0  # takes in the part's surface
 _LOSS_SCALE = 2.0

@@ -12,10 +12,11 @@ from lungreg.registration.finish.refinement import FinishLevel, refine
 from lungreg.registration.pair import Pair
 from lungreg.settings.registration import Part, RegistrationSettings
 
-_STIFFNESS = {4: 0.014, 2: 0.042}  # by cell: a smaller one averages less noise away
-_POLISH = {4: 1.2, 2: 2.2}
+_STIFFNESS = {"lungs": 0.016, "body": 0.011}
+_SMALL_CELL_STIFFENING = 3  # a cell of two voxels averages less noise away
+_BONE_STIFFENING = {"lungs": 0.0, "body": 120.0}  # or the lungs would draw the ribs along their own length
 _NOISE_HU = {"lungs": 12.0, "body": 35.0}  # much of the body has no detail but noise
-_BONE_STIFFENING = {"lungs": 0.0, "body": 80.0}  # or the lungs would draw the ribs along their own length
+_POLISH = {4: 1.2, 2: 2.1}  # by cell
 _FINEST_SHARE = 0.7  # of the scans' voxels; finer levels would fit the interpolation
 
 
@@ -40,12 +41,13 @@ def _levels(pair: Pair, part: Part, settings: RegistrationSettings) -> list[Fini
     voxels_mm = settings.lung_finish_mm if part == "lungs" else settings.body_finish_mm
     cells = [4] * (len(voxels_mm) - 1) + [settings.finest_cell if part == "lungs" else 2]
     finest_mm, steps = _FINEST_SHARE * pair.voxel_mm, settings.finish_steps
+    stiffness = _STIFFNESS[part] * settings.finish_smoothness
     levels = [
         FinishLevel(
             max(voxel_mm, finest_mm),
             cell,
             steps,
-            _STIFFNESS[cell] * settings.finish_smoothness,
+            stiffness * (_SMALL_CELL_STIFFENING if cell == 2 else 1),
             _NOISE_HU[part],
             _BONE_STIFFENING[part],
         )

@@ -32,7 +32,8 @@ class Lattice:
         grid = view.grid(spacing_mm)
         voxel_mm = spacing_mm / cube
         voxels = Grid(np.multiply(grid.shape, cube), voxel_mm, grid.origin_mm - (cube - 1) / 2 * voxel_mm)
-        return cls(grid, view.inside(grid, spacing_mm[0] / 2), view.image(voxels), cube)
+        nodes = view.inside(grid, spacing_mm[0] / 2)
+        return cls(grid, nodes if nodes.any() else ~nodes, view.image(voxels), cube)
 
     @property
     def count(self) -> int:
