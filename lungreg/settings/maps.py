@@ -58,7 +58,7 @@ class MapSettings:
     """Each field is also a keyword of `lungreg.ventilation`."""
 
     smoothing_mm: float = setting(
-        8.0, "Smoothing", "Standard deviation of the Gaussian, inside each lung.", unit="mm", limits=(0, 50)
+        9.0, "Smoothing", "Standard deviation of the Gaussian, inside each lung.", unit="mm", limits=(0, 50)
     )
     mass_correction: bool = setting(True, "Mass correction", "Allow for the blood that enters or leaves the lungs.")
     exclude_vessels: bool = setting(True, "Exclude vessels", "Fill vessels, airways and tumour from the lung nearby.")

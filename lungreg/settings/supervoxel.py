@@ -18,23 +18,23 @@ class SupervoxelSettings(RegistrationSettings):
     per_level = ("parts", "voxel_mm", "supervoxel_voxels", "reach_voxels", "step_voxels")
 
     parts: tuple[str, ...] = setting(
-        ("body", "lungs", "lungs"), "Parts", "What each level of the search covers.", choices=PARTS
+        ("body", "lungs", "lungs", "lungs"), "Parts", "What each level of the search covers.", choices=PARTS
     )
     voxel_mm: tuple[float, ...] = setting(
-        (5.0, 7.0, 3.0), "Voxels", "Voxel size on each level of the search.", unit="mm", limits=(1, 20)
+        (5.0, 7.0, 3.0, 2.5), "Voxels", "Voxel size on each level of the search.", unit="mm", limits=(1, 20)
     )
     supervoxel_voxels: tuple[int, ...] = setting(
-        (150, 64, 125), "Supervoxel size", "Voxels in a typical supervoxel.", unit="voxels", limits=(8, 10_000)
+        (150, 64, 200, 125), "Supervoxel size", "Voxels in a typical supervoxel.", unit="voxels", limits=(8, 10_000)
     )
     reach_voxels: tuple[float, ...] = setting(
-        (5.0, 7.0, 4.0),
+        (5.0, 7.0, 7.0, 3.0),
         "Search radius",
         "Largest displacement tried along each axis (M).",
         unit="voxels",
         limits=(0.25, 60),
     )
     step_voxels: tuple[float, ...] = setting(
-        (1.0, 1.0, 1.0),
+        (1.0, 1.0, 1.0, 1.0),
         "Label step",
         "Distance between the displacements tried (d), in whole quarters of a voxel.",
         unit="voxels",
@@ -49,7 +49,7 @@ class SupervoxelSettings(RegistrationSettings):
     )
     slic_rounds: int = setting(3, "SLIC rounds", "Times that voxels are assigned to supervoxels.", limits=(1, 50))
     samples: int = setting(48, "Samples", "Voxels compared in each supervoxel, or 0 for all.", limits=(0, 10_000))
-    kappa: float = setting(0.03, "Regularisation", "Weight of smoothness in the search (kappa).", limits=(1e-4, 1))
+    kappa: float = setting(0.012, "Regularisation", "Weight of smoothness in the search (kappa).", limits=(1e-4, 1))
     relaxation: float = setting(
         0.85,
         "Relaxation threshold",
