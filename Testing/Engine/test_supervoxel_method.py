@@ -109,11 +109,11 @@ def test_the_paper_preset_has_the_papers_labels_and_no_finish():
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"step_voxels": [1, 1, 0.6]}, "quarters of a voxel"),
-        ({"reach_voxels": [5, 40, 4]}, "1 to 15 steps"),
-        ({"reach_voxels": [5, 7, 0.5]}, "1 to 15 steps"),
+        ({"step_voxels": [1, 1, 1, 0.6]}, "quarters of a voxel"),
+        ({"reach_voxels": [5, 40, 4, 3]}, "1 to 15 steps"),
+        ({"reach_voxels": [5, 7, 7, 0.5]}, "1 to 15 steps"),
         ({"voxel_mm": [5, 3]}, "voxel_mm has 2"),
-        ({"supervoxel_voxels": [8, 8, 8], "reach_voxels": [15, 7, 4]}, "more than 1 GB"),
+        ({"supervoxel_voxels": [8, 64, 200, 125], "reach_voxels": [15, 7, 4, 3]}, "more than 1 GB"),
     ],
 )
 def test_levels_that_cannot_be_searched_are_refused(thorax, changes, cause):

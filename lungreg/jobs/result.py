@@ -6,8 +6,7 @@ import json
 import os
 import platform
 import sys
-import zlib
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -19,14 +18,13 @@ from lungreg.analysis.checks import Check, all_passed
 from lungreg.errors import InputError
 from lungreg.geometry.field import Motion
 from lungreg.geometry.field_algebra import jacobian, move_points, round_trip_mm
-from lungreg.geometry.grid import Grid
 from lungreg.geometry.resample import resample
-from lungreg.geometry.scan import AIR_HU, DicomSlice, Scan
+from lungreg.geometry.scan import AIR_HU, Scan
 from lungreg.geometry.volume import Volume
 from lungreg.io.images import read_volume, write_volume
 from lungreg.io.output import output_folder
-from lungreg.io.scans import load_scan
 from lungreg.io.transforms import read_field, write_field
+from lungreg.jobs.scan_record import describe_scan, dicom_references, restore_scan
 from lungreg.kernels.threads import parallel_map, side_by_side
 from lungreg.registration.pair import Pair
 from lungreg.settings import settings_class
@@ -38,7 +36,6 @@ SUMMARY = "summary.json"
 
 _EVERY = 7  # of the lungs' grid points, for the means in the summary
 _REFERENCES = "dicom_references.json"
-_KEPT_TAGS = ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID", "SOPClassUID", "ConvolutionKernel")
 _CLASSES = {"registration": "lungreg.jobs.result:Registration", "ventilation": "lungreg.jobs.ventilation:Ventilation"}
 
 
@@ -119,7 +116,7 @@ class Registration:
             "settings": asdict(self.settings),
             "seed": self.seed,
             "versions": self.versions,
-            "inputs": {role: _describe(scan, lungs) for role, scan, lungs in sides},
+            "inputs": {role: describe_scan(scan, lungs) for role, scan, lungs in sides},
             "seconds": {stage: round(seconds, 3) for stage, seconds in self.seconds.items()},
             "quality": self._quality(),
             "checks": [asdict(check) for check in self.checks],
@@ -156,7 +153,7 @@ class Registration:
 
         def write_records() -> None:
             (folder / SUMMARY).write_text(json.dumps(self.summary, indent=2, default=_plain) + "\n", "ascii")
-            if references := {role: _references(scan) for role, scan in sides.items() if scan.dicom}:
+            if references := {role: dicom_references(scan) for role, scan in sides.items() if scan.dicom}:
                 (folder / _REFERENCES).write_text(json.dumps(references, default=_plain), "ascii")
 
         side_by_side(write_volumes, write_transforms, write_records)
@@ -187,14 +184,13 @@ class Registration:
             return {}
         volume_ratio, some_mm = self.extra_map("jacobian").voxels, forward.grid.points_mm(in_lungs)[::_EVERY]
         moved_mm = move_points(forward, some_mm)
+        returned_mm = move_points(self.motion.backward, moved_mm)
         figures = {
             "least_jacobian": volume_ratio.min(),
             "mean_lung_jacobian": volume_ratio[in_lungs].mean(),
             "lung_jacobian_deviation": volume_ratio[in_lungs].std(),
             "mean_lung_displacement_mm": np.linalg.norm(moved_mm - some_mm, axis=1).mean(),
-            "mean_lung_round_trip_mm": np.linalg.norm(
-                move_points(self.motion.backward, moved_mm) - some_mm, axis=1
-            ).mean(),
+            "mean_lung_round_trip_mm": np.linalg.norm(returned_mm - some_mm, axis=1).mean(),
         }
         return {name: round(float(value), 4) for name, value in figures.items()}
 
@@ -229,7 +225,7 @@ def _read(home: Path, summary: dict[str, Any]) -> Registration:
     fixed, moving = kind.roles
     references = json.loads((home / _REFERENCES).read_text("utf-8")) if (home / _REFERENCES).exists() else {}
     (first, has_first), (second, has_second) = (
-        _read_scan(home / f"{role}.nrrd", f"the {role} scan", summary["inputs"][role], references.get(role, {}))
+        restore_scan(home / f"{role}.nrrd", f"the {role} scan", summary["inputs"][role], references.get(role, {}))
         for role in kind.roles
     )
 
@@ -238,59 +234,6 @@ def _read(home: Path, summary: dict[str, Any]) -> Registration:
 
     motion = Motion(read_field(home / f"{moving}_to_{fixed}.h5"), read_field(home / f"{fixed}_to_{moving}.h5"))
     return kind.restored(summary, volume, fixed=first, moving=second, motion=motion, has_scans=has_first and has_second)
-
-
-def _read_scan(copy: Path, name: str, about: dict[str, Any], references: dict[str, Any]) -> tuple[Scan, bool]:
-    """The scan from its copy, or else from where it was read; and whether either was there."""
-    grid = Grid(about["size"][::-1], about["spacing_mm"], about["origin_mm"], about["direction"])
-    blank = Scan(
-        np.broadcast_to(np.int16(AIR_HU), grid.shape),
-        grid,
-        name,
-        Path(about["path"]) if about["path"] else None,
-        stored_offset_hu=about["stored_offset_hu"],
-        stored_range=about["stored_range"] and tuple(about["stored_range"]),
-        hu_doubt=about["hu_doubt"],
-        dicom=references.get("tags", {}),
-        dicom_slices=tuple(DicomSlice(uid, tuple(place), frame) for uid, place, frame in references.get("slices", ())),
-    )
-    if copy.exists():
-        return replace(blank, voxels=read_volume(copy, name).voxels), True
-    if blank.path and blank.path.exists():
-        try:
-            voxels = load_scan(blank.path, name, need_hu=False).voxels
-        except InputError:
-            return blank, False
-        if _checksum(voxels) == about["checksum"]:
-            return replace(blank, voxels=voxels), True
-    return blank, False
-
-
-def _describe(scan: Scan, lungs: Volume) -> dict[str, Any]:
-    return {
-        "path": str(scan.path.absolute()) if scan.path else None,
-        "size": scan.grid.size.tolist(),
-        "spacing_mm": scan.grid.spacing_mm.tolist(),
-        "origin_mm": scan.grid.origin_mm.tolist(),
-        "direction": scan.grid.direction.ravel().tolist(),
-        "stored_offset_hu": scan.stored_offset_hu,
-        "stored_range": scan.stored_range and [float(end) for end in scan.stored_range],
-        "hu_doubt": scan.hu_doubt,
-        "lung_volume_ml": round(np.count_nonzero(lungs.voxels) * lungs.grid.voxel_ml, 1),
-        "checksum": _checksum(scan.voxels),
-    }
-
-
-def _checksum(voxels: np.ndarray) -> str:
-    return f"{zlib.crc32(np.ascontiguousarray(voxels[:, ::7]).data):08x}"
-
-
-def _references(scan: Scan) -> dict[str, Any]:
-    """What an export needs to refer to a DICOM series. Nothing here names the patient."""
-    return {
-        "tags": {keyword: scan.dicom[keyword] for keyword in _KEPT_TAGS if keyword in scan.dicom},
-        "slices": [(image.sop_instance_uid, image.position_mm, image.frame) for image in scan.dicom_slices],
-    }
 
 
 def _versions() -> dict[str, str]:
