@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from scipy import ndimage, sparse
+from scipy import linalg, ndimage
 from scipy.spatial.transform import Rotation
 
 from lungreg.geometry.field import Field
@@ -63,7 +63,7 @@ def test_relaxation_solves_the_linear_system(shape):
     count, knee, damping = np.prod(shape), 0.8, 0.01
     slopes, x = random.normal(size=(count, 3, 2)), random.normal(size=(3, *shape)).astype(np.float32)
     blocks, b, stiffness = slopes @ slopes.swapaxes(1, 2), random.normal(size=(count, 3)), random.uniform(1, 2, shape)
-    data = sparse.block_diag(blocks + damping * np.eye(3)).toarray()
+    data = linalg.block_diag(*(blocks + damping * np.eye(3)))
     start, springs = x.reshape(3, -1).T, np.zeros((count, count))
     for place, step in itertools.product(np.ndindex(shape), np.eye(3, dtype=int)):
         if np.all(place + step < shape):
