@@ -15,6 +15,12 @@ Box = tuple[slice, ...]
 """Index ranges in array order (k, j, i)."""
 
 
+def neighbours(axis: int, distance: int = 1) -> tuple[Box, Box]:
+    """Two boxes of an array, whose items pair up `distance` apart along an array axis."""
+    before = (slice(None),) * axis
+    return (*before, slice(-distance)), (*before, slice(distance, None))
+
+
 @dataclass(frozen=True, eq=False)
 class Grid:
     """Where the voxels of an array `[k, j, i]` lie, in LPS millimetres.

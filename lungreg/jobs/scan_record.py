@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from lungreg.errors import InputError
+from lungreg.features.lung_masks import volume_ml
 from lungreg.geometry.grid import Grid
 from lungreg.geometry.scan import AIR_HU, DicomSlice, Scan
 from lungreg.geometry.volume import Volume
@@ -56,7 +57,7 @@ def describe_scan(scan: Scan, lungs: Volume) -> dict[str, Any]:
         "stored_offset_hu": scan.stored_offset_hu,
         "stored_range": scan.stored_range and [float(end) for end in scan.stored_range],
         "hu_doubt": scan.hu_doubt,
-        "lung_volume_ml": round(np.count_nonzero(lungs.voxels) * lungs.grid.voxel_ml, 1),
+        "lung_volume_ml": round(volume_ml(lungs), 1),
         "checksum": _checksum(scan.voxels),
     }
 

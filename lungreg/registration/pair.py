@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lungreg.errors import InputError
+from lungreg.features.lung_masks import volume_ml
 from lungreg.geometry.field import Field, Motion
 from lungreg.geometry.field_algebra import mapped
 from lungreg.geometry.grid import Array, Grid
@@ -79,16 +80,15 @@ class Pair:
     """Whether the first scan is the user's moving one."""
 
     @classmethod
-    def of(cls, scans: tuple[Scan, Scan], masks: tuple[Volume, Volume], *, align: bool = True) -> Pair:
+    def of(cls, scans: tuple[Scan, Scan], masks: tuple[Volume, Volume]) -> Pair:
         """Prepare the fixed and the moving scan, given their lung masks."""
-        sizes = [round(float(np.count_nonzero(mask.voxels) * mask.grid.voxel_ml), 2) for mask in masks]
+        sizes = [round(float(volume_ml(mask)), 2) for mask in masks]
         is_swapped = sizes[0] < sizes[1] or (sizes[0] == sizes[1] and _tie_break(scans[0]) < _tie_break(scans[1]))
         given = list(zip(scans, masks, strict=True))[:: -1 if is_swapped else 1]
         frame = _frame(given[0][0].grid)
         views = parallel_map(lambda item: _views(*item, frame.T), given)
         shift = np.eye(4)
-        if align:
-            shift[:3, 3] = lung_shift_mm(*((lungs.region, body.region) for lungs, body in views))
+        shift[:3, 3] = lung_shift_mm(*((lungs.region, body.region) for lungs, body in views))
         lungs, body = ((first, _shifted(second, -shift[:3, 3])) for first, second in zip(*views, strict=True))
         return cls(lungs, body, (frame, frame @ shift), is_swapped)
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from lungreg.geometry.grid import Array
+from lungreg.geometry.grid import Array, neighbours
 from lungreg.kernels.compiler import inner, kernel
 from lungreg.kernels.simd import LANES, load, padded, root, splat, store
 from lungreg.kernels.threads import parallel_map, parallel_range, thread_count
@@ -33,7 +33,7 @@ class Membrane:
         self._system = np.zeros((2, 9, length), np.float32)
         springs = np.zeros((3, *stiffness.shape), np.float32)
         for axis in range(3):
-            first, second = ((slice(None),) * axis + (part,) for part in (slice(-1), slice(1, None)))
+            first, second = neighbours(axis)
             np.minimum(stiffness[first], stiffness[second], out=springs[axis][first])
         self._deal(springs, self._springs)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lungreg.geometry.field import Field
-from lungreg.geometry.grid import Array, Grid
+from lungreg.geometry.grid import Array, Grid, neighbours
 from lungreg.geometry.separable import Taps, filtered
 from lungreg.geometry.smoothing import gaussian
 from lungreg.geometry.volume import Volume
@@ -44,7 +44,7 @@ class Lattice:
         pairs, starts = lattice_edges(self.nodes)
         voxels, weights = self.image.voxels, []
         for axis in range(3):
-            first, second = ((slice(None),) * axis + (part,) for part in (slice(-self.cube), slice(self.cube, None)))
+            first, second = neighbours(axis, self.cube)
             difference = np.abs(voxels[first] - voxels[second])
             means = [Taps(np.arange(n) * self.cube, np.full((self.cube, n), 1 / self.cube)) for n in self.grid.shape]
             weights.append(filtered(difference, *means)[starts[axis]])

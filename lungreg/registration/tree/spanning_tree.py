@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lungreg.geometry.grid import Array
+from lungreg.geometry.grid import Array, neighbours
 from lungreg.kernels.compiler import inner, kernel
 
 
@@ -29,7 +29,7 @@ def lattice_edges(nodes: Array) -> tuple[Array, Array]:
     starts = np.zeros((3, *nodes.shape), bool)
     edges = []
     for axis in range(3):
-        first, second = ((slice(None),) * axis + (part,) for part in (slice(-1), slice(1, None)))
+        first, second = neighbours(axis)
         starts[axis][first] = joined = nodes[first] & nodes[second]
         edges.append(np.stack([numbers[first][joined], numbers[second][joined]], axis=1))
     return np.concatenate(edges), starts
