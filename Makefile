@@ -1,19 +1,34 @@
-# Each target does its own set-up. PYTHON must be 3.11 or 3.12.
+# Each target does its own set-up. Slicer embeds Python 3.12, so its tests get an environment of their own.
 PYTHON ?= python3
 VENV ?= .venv
+SLICER_VENV ?= .venv-slicer
+SLICER_PYTHON ?= 3.12
 BIN = $(VENV)/bin
+WARM_UP = -c "from lungreg.jobs.warm_up import warm_up; warm_up()"
+PYTEST = -m pytest -q -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
-.PHONY: demo test package benchmark
+export OPENBLAS_NUM_THREADS = 1
+
+.PHONY: demo test lint test-engine test-slicer package benchmark
 
 demo: $(VENV)/.engine
 	$(BIN)/lungreg demo
 
-test: $(VENV)/.test
+test: lint test-engine test-slicer
+
+lint: $(VENV)/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/python -c "from lungreg.jobs.warm_up import warm_up; warm_up()"
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(BIN)/lint-imports --no-cache
+
+test-engine: $(VENV)/.test
+	$(BIN)/python $(WARM_UP)
+	$(BIN)/python $(PYTEST) Testing/Engine
+
+test-slicer: $(SLICER_VENV)/.test
+	$(SLICER_VENV)/bin/python $(WARM_UP)
+	$(SLICER_VENV)/bin/python $(PYTEST) Testing/Slicer
 
 package:
 	$(PYTHON) -m Packaging.archive $(ARGS)
@@ -30,4 +45,12 @@ $(VENV)/.engine: pyproject.toml | $(BIN)/python
 
 $(VENV)/.test: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[test]"
+	touch $@
+
+# uv finds that Python, or else downloads it. PYENV_VERSION lets it see one that pyenv has.
+$(SLICER_VENV)/bin/python: | $(VENV)/.test
+	PYENV_VERSION=3.12 $(BIN)/uv run --isolated --no-project --python $(SLICER_PYTHON) python -m venv $(SLICER_VENV)
+
+$(SLICER_VENV)/.test: pyproject.toml | $(SLICER_VENV)/bin/python
+	$(SLICER_VENV)/bin/python -m pip install -q -e ".[slicer-test]"
 	touch $@
