@@ -8,7 +8,7 @@ import numpy as np
 from lungreg.errors import InputError
 from lungreg.geometry.dose import Dose
 from lungreg.geometry.scan import Scan
-from lungreg.io.dicom_files import is_dicom, parsing, read_dataset
+from lungreg.io.dicom.files import is_dicom, parsing, read_dataset
 from lungreg.io.scans import load_scan
 from LungRegLib.Process.Handover import Shown
 
@@ -47,7 +47,7 @@ def _identity(shown: Shown) -> dict[str, str]:
     file = Path(shown.dicomFile) if shown.dicomFile else None
     if file is None or not is_dicom(file):
         return {}
-    from lungreg.io.dicom_slices import IDENTITY
+    from lungreg.io.dicom.slices import IDENTITY
 
     with parsing(file, f'The file of "{shown.name}"'):
         header = read_dataset(file, stop_before_pixels=True)

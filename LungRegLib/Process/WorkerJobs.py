@@ -14,9 +14,9 @@ from lungreg.geometry.scan import Scan
 from lungreg.geometry.segment import Segment, union
 from lungreg.geometry.volume import Volume
 from lungreg.io.scans import offset_notes
-from lungreg.jobs.result import Registration, result_class
 from lungreg.kernels.threads import parallel_map
 from lungreg.progress import ProgressCallback
+from lungreg.results.registration import Registration, result_class
 from lungreg.settings import settings_class
 from LungRegLib.Process import Origin
 from LungRegLib.Process.Handover import Shown

@@ -8,7 +8,8 @@ from collections import defaultdict
 from dataclasses import replace
 
 import lungreg
-from lungreg.analysis.checks import MATCH, PATIENT, SORTING, all_passed, check_registration
+from lungreg.analysis.checks.registration import MATCH, PATIENT, SORTING, check_registration
+from lungreg.analysis.checks.verdict import all_passed
 from lungreg.geometry.field import Motion
 from Testing.Benchmarks.pairs import DIRLAB, load_pair
 from Testing.Benchmarks.processes import markdown_table

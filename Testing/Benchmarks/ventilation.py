@@ -18,7 +18,7 @@ from scipy import ndimage
 from scipy.stats import spearmanr
 
 import lungreg
-from lungreg.analysis.checks import SORTING
+from lungreg.analysis.checks.registration import SORTING
 from lungreg.geometry.field_algebra import move_points
 from lungreg.geometry.scan import AIR_HU
 from lungreg.geometry.volume import Volume

@@ -9,19 +9,19 @@ import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
 import lungreg
-from lungreg.analysis.checks import Check
+from lungreg.analysis.checks.verdict import Check
 from lungreg.cli import run
 from lungreg.geometry.dose import Dose
 from lungreg.geometry.field import Field, Motion
 from lungreg.geometry.grid import Grid
 from lungreg.geometry.segment import Segment
 from lungreg.geometry.volume import Volume
+from lungreg.io.dicom.rtdose import load_dose
 from lungreg.io.images import read_volume, to_sitk, write_volume
 from lungreg.io.points import load_points
-from lungreg.io.rtdose import load_dose
 from lungreg.io.scans import load_scan
 from lungreg.io.segmentations import write_segments
-from lungreg.jobs.result import Registration
+from lungreg.results.registration import Registration
 from Testing.Engine.input_dicom import ct_slices, save
 from Testing.Engine.planning_dicom import (
     ball_contours,

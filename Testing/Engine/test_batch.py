@@ -14,7 +14,7 @@ from lungreg.errors import InputError, OutputError
 from lungreg.geometry.volume import Volume
 from lungreg.io.images import write_volume
 from lungreg.io.segmentations import write_segments
-from lungreg.jobs import batch_figures
+from lungreg.jobs.batch import figures as batch_figures
 from Testing.Engine.input_dicom import ct_slices, save
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from lungreg.errors import InputError
 from lungreg.io.fingerprint import digest, files_of, stamp
-from lungreg.jobs.batch_table import REGISTRATION, VENTILATION, read_cases
+from lungreg.jobs.batch.table import REGISTRATION, VENTILATION, read_cases
 
 ROWS = [["id", "fixed", "moving"], ["007", "scans/Müller a.nrrd", "b.nrrd"], ["1e3", "c.nrrd", "d.nrrd"]]
 

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import lungreg
-from lungreg.analysis import checks as names
-from lungreg.analysis.checks import Check, check_breath, check_registration, worst_of
+from lungreg.analysis.checks import registration as names
+from lungreg.analysis.checks.registration import check_breath, check_registration
+from lungreg.analysis.checks.verdict import Check, worst_of
 from lungreg.geometry.field import Field, Motion
 from lungreg.geometry.field_algebra import invert
 from lungreg.geometry.grid import Grid

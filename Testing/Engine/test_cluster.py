@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from lungreg.errors import InputError
-from lungreg.jobs.cluster import ATTEMPTS, Lost, Workers
+from lungreg.jobs.batch.cluster import ATTEMPTS, Lost, Workers
 
 
 def no_wait():
@@ -47,7 +47,7 @@ def test_local_workers_keep_their_limits_listen_on_loopback_and_outlive_a_deadly
 
 
 def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
-    monkeypatch.setattr("lungreg.jobs.cluster._CONNECT_S", 0.3)
+    monkeypatch.setattr("lungreg.jobs.batch.cluster._CONNECT_S", 0.3)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"

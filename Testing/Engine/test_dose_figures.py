@@ -5,8 +5,8 @@ import pytest
 from scipy.spatial.transform import Rotation
 from scipy.special import ndtr
 
-from lungreg.analysis.dose_figures import dose_figures
-from lungreg.analysis.functional import functional_segments
+from lungreg.analysis.dose.figures import dose_figures
+from lungreg.analysis.regions.functional import functional_segments
 from lungreg.errors import InputError
 from lungreg.geometry.grid import Grid
 from lungreg.geometry.resample import resample

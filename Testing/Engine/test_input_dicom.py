@@ -12,7 +12,7 @@ import SimpleITK as sitk
 from pydicom import uid
 
 from lungreg import Grid, InputError, Volume
-from lungreg.io.dicom_series import read_series, series_meant
+from lungreg.io.dicom.series import read_series, series_meant
 from lungreg.io.images import from_sitk, to_sitk
 from lungreg.io.phases import find_phases
 from lungreg.io.scans import load_scan

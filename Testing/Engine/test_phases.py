@@ -20,8 +20,8 @@ from lungreg.geometry.volume import Volume
 from lungreg.io.field_sequence import write_field_sequence
 from lungreg.io.images import read_volume, write_volume
 from lungreg.io.transforms import read_field
-from lungreg.jobs import phases as job
-from lungreg.jobs.breathing_cycle import read_cycle
+from lungreg.jobs.phases import run as job
+from lungreg.jobs.phases.cycle import read_cycle
 from Testing.Engine.input_dicom import ct_slices, item, save
 from Testing.Engine.planning_dicom import ball_contours, dice, save_structures
 

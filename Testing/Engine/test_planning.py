@@ -12,7 +12,7 @@ import pytest
 from scipy.stats import spearmanr
 
 import lungreg
-from lungreg.analysis.checks import Check
+from lungreg.analysis.checks.verdict import Check
 from lungreg.cli import run
 from lungreg.errors import FailedChecksError, InputError, OutputError
 from lungreg.geometry.field import Field, Motion
@@ -22,8 +22,8 @@ from lungreg.geometry.volume import Volume
 from lungreg.io.images import read_volume
 from lungreg.io.segmentations import write_segments
 from lungreg.io.volumes import load_volume
-from lungreg.jobs.functional import PLAN_FILES
-from lungreg.jobs.registration import checked_result
+from lungreg.jobs.planning.functional import PLAN_FILES
+from lungreg.jobs.register.run import checked_result
 from lungreg.phantom import breathing_thorax
 from lungreg.progress import Progress
 from Testing.Engine.input_dicom import ct_slices, save

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.stats import rankdata
 
-from lungreg.analysis.functional import functional_segments, percentile_ranks
-from lungreg.analysis.regions import regional_table
-from lungreg.analysis.response_map import density_table, response_map
+from lungreg.analysis.regions.functional import functional_segments, percentile_ranks
+from lungreg.analysis.regions.response_map import density_table, response_map
+from lungreg.analysis.regions.sums import regional_table
 from lungreg.errors import InputError
 from lungreg.geometry.field import Field, Motion
 from lungreg.geometry.grid import Grid

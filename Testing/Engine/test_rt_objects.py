@@ -17,13 +17,13 @@ from lungreg.geometry.grid import Grid
 from lungreg.geometry.scan import Scan
 from lungreg.geometry.segment import Segment
 from lungreg.geometry.volume import Volume
-from lungreg.io.dicom_series import read_series, series_meant
+from lungreg.io.dicom.pet_series import write_pet_series
+from lungreg.io.dicom.rtdose import load_dose, write_dose
+from lungreg.io.dicom.rtstruct import write_structures
+from lungreg.io.dicom.series import read_series, series_meant
+from lungreg.io.dicom.spatial_registration import write_registration
 from lungreg.io.images import from_sitk
-from lungreg.io.pet_series import write_pet_series
-from lungreg.io.rtdose import load_dose, write_dose
-from lungreg.io.rtstruct import write_structures
 from lungreg.io.segmentations import write_segments
-from lungreg.io.spatial_registration import write_registration
 from Testing.Engine.input_dicom import ct_slices, decimals, save
 from Testing.Engine.planning_dicom import (
     ball_contours,

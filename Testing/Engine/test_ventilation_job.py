@@ -8,9 +8,9 @@ from scipy import ndimage
 from scipy.stats import spearmanr
 
 import lungreg
-from lungreg.analysis.checks import BREATH
-from lungreg.analysis.ventilation import BALANCE
-from lungreg.analysis.ventilation_pair import Matched
+from lungreg.analysis.checks.registration import BREATH
+from lungreg.analysis.ventilation.maps import BALANCE
+from lungreg.analysis.ventilation.pair import Matched
 from lungreg.cli import run
 from lungreg.errors import InputError
 from lungreg.geometry.field import Field

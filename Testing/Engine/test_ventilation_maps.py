@@ -5,9 +5,9 @@ import pytest
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from lungreg.analysis.ventilation import ventilation_map
-from lungreg.analysis.ventilation_pair import Matched, covered_ml
-from lungreg.analysis.ventilation_smoothing import SmoothingInside
+from lungreg.analysis.ventilation.maps import ventilation_map
+from lungreg.analysis.ventilation.pair import Matched, covered_ml
+from lungreg.analysis.ventilation.smoothing import SmoothingInside
 from lungreg.errors import InputError
 from lungreg.geometry.field import Field
 from lungreg.geometry.grid import Grid

@@ -40,8 +40,8 @@ def batch(
     frame and lobes. Paths start at the table's folder.
     """
     settings = options.chosen_settings(method, preset, changes)
-    from lungreg.jobs import batch as job
-    from lungreg.jobs.batch_case import ERROR, FAILED, PASSED
+    from lungreg.jobs.batch import run as job
+    from lungreg.jobs.batch.case import ERROR, FAILED, PASSED
 
     def show(row: dict[str, Any]) -> None:
         if row["status"] != PASSED:

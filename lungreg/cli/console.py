@@ -13,7 +13,7 @@ from lungreg.cli import FAILED_CHECKS
 from lungreg.progress import ProgressCallback
 
 if TYPE_CHECKING:
-    from lungreg.analysis.checks import Check
+    from lungreg.analysis.checks.verdict import Check
 
 
 @contextmanager

@@ -30,7 +30,7 @@ def demo(
     with progress_bar() as progress:
         import numpy as np
 
-        from lungreg.jobs import demo as job
+        from lungreg.jobs.demo import run as job
         from lungreg.reporting.before_after import draw_before_and_after
 
         result = job.demo(voxel_mm=voxel_mm, preset=settings, threads=threads, progress=progress)

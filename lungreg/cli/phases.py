@@ -13,7 +13,7 @@ from lungreg.cli.console import conclude, progress_bar
 from lungreg.io.output import check_output_folder, output_folder
 
 if TYPE_CHECKING:
-    from lungreg.jobs.phases_result import Phases
+    from lungreg.results.phases import Phases
 
 _BAR_WIDTH = 24
 
@@ -45,7 +45,7 @@ def phases(
     settings = options.chosen_settings(method, preset, changes)
     check_output_folder(output, overwrite)
     with progress_bar(quiet) as progress:
-        from lungreg.jobs import phases as job
+        from lungreg.jobs.phases import run as job
         from lungreg.kernels.threads import using_threads
         from lungreg.reporting.cycle_plot import draw_cycle
 

@@ -32,7 +32,7 @@ def register(
     settings = options.chosen_settings(method, preset, changes)
     check_output_folder(output, overwrite)
     with progress_bar(quiet) as progress:
-        from lungreg.jobs import registration
+        from lungreg.jobs.register import run as registration
         from lungreg.kernels.threads import using_threads
 
         with using_threads(threads):

@@ -11,7 +11,7 @@ from lungreg.io.output import check_output_folder
 from lungreg.settings.maps import DEFAULT_MAP, MAPS, MapSettings, map_kind
 
 if TYPE_CHECKING:
-    from lungreg.jobs.ventilation import Ventilation
+    from lungreg.jobs.ventilation.run import Ventilation
 
 
 def ventilation(
@@ -56,7 +56,7 @@ def ventilation(
     map_kind(map_name or DEFAULT_MAP)
     check_output_folder(output, overwrite)
     with progress_bar(quiet) as progress:
-        from lungreg.jobs import ventilation as job
+        from lungreg.jobs.ventilation import run as job
         from lungreg.kernels.threads import using_threads
 
         with using_threads(threads):

@@ -19,7 +19,7 @@ def files_of(path: Path) -> list[Path]:
         data = path.parent / named[1].decode(errors="surrogateescape")
         return [path, data] if data.is_file() else _beside(path)
     if not is_image_file(path):
-        from lungreg.io.dicom_files import is_dicom
+        from lungreg.io.dicom.files import is_dicom
 
         if is_dicom(path):
             return [path, *filter(is_dicom, _beside(path))]

@@ -17,10 +17,10 @@ import numpy as np
 from lungreg.errors import InputError
 from lungreg.geometry.scan import Scan
 from lungreg.geometry.volume import Volume
-from lungreg.io.dicom_series import Series, find_series, grouped, is_projection, likeliest, listing, preferred
+from lungreg.io.dicom.series import Series, find_series, grouped, is_projection, likeliest, listing, preferred
 from lungreg.io.files import describe, natural_key
 from lungreg.io.images import ImageHeader, is_image_file, read_header, read_voxels
-from lungreg.io.limits import MAX_PHASES, check_scan_grid
+from lungreg.io.images.limits import MAX_PHASES, check_scan_grid
 from lungreg.io.scans import Source, is_dicom_source, load_scan
 
 _NAME = "the 4DCT"

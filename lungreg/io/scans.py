@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
@@ -14,14 +14,14 @@ from lungreg.errors import InputError
 from lungreg.geometry.grid import Array, Grid
 from lungreg.geometry.scan import Scan
 from lungreg.geometry.volume import Volume
-from lungreg.io.dicom_files import is_dicom
-from lungreg.io.dicom_series import Series, read_series, series_meant
+from lungreg.io.dicom.files import is_dicom
+from lungreg.io.dicom.series import Series, read_series, series_meant
 from lungreg.io.files import describe
 from lungreg.io.hounsfield import calibrate, sample_of, stretched, to_hu
 from lungreg.io.images import from_sitk, is_image_file, read_header, read_volume, volume_of
-from lungreg.io.limits import check_grid, check_scan_grid
+from lungreg.io.images.limits import check_grid, check_scan_grid
 
-Source: TypeAlias = "str | os.PathLike[str] | Volume | sitk.Image | Series"
+type Source = "str | os.PathLike[str] | Volume | sitk.Image | Series"
 
 _MAX_LABELS = 255
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
@@ -22,7 +22,7 @@ from lungreg.io.files import describe
 from lungreg.io.images import ImageHeader, is_image_file, placed, read_header, read_voxels, write_image
 from lungreg.io.scans import Source, load_labels
 
-SegmentSource: TypeAlias = "Source | Mapping[str, Volume]"
+type SegmentSource = "Source | Mapping[str, Volume]"
 _SLICER_TAGS = ("ID", "Tags", "LabelValue")
 
 
@@ -49,7 +49,7 @@ def open_segments(source: SegmentSource, name: str = "the segmentation") -> Segm
         return Segmentation(describe(name), {str(key): partial(_given, mask) for key, mask in source.items()})
     path = Path(source) if isinstance(source, str | os.PathLike) else None
     if path and not is_image_file(path):
-        from lungreg.io.rtstruct import read_structures
+        from lungreg.io.dicom.rtstruct import read_structures
 
         return read_structures(path, name)
     if path and has_segments(header := read_header(path, name)):

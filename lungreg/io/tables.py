@@ -15,7 +15,7 @@ from typing import Any
 
 from lungreg.errors import InputError
 from lungreg.io.files import describe, existing_file
-from lungreg.io.limits import MAX_TEXT_BYTES
+from lungreg.io.images.limits import MAX_TEXT_BYTES
 from lungreg.io.output import output_file
 
 SEPARATORS = ("\t", ";", ",", "|")

@@ -9,10 +9,10 @@ import SimpleITK as sitk
 
 from lungreg.errors import InputError
 from lungreg.geometry.volume import Volume
-from lungreg.io.dicom_series import Series, read_series, series_meant
+from lungreg.io.dicom.series import Series, read_series, series_meant
 from lungreg.io.files import describe
 from lungreg.io.images import from_sitk, read_volume
-from lungreg.io.limits import check_grid
+from lungreg.io.images.limits import check_grid
 from lungreg.io.scans import Source, is_dicom_source
 
 

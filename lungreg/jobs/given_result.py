@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import os
-from typing import TypeAlias
 
 import numpy as np
 
 from lungreg.errors import InputError
 from lungreg.geometry.scan import Scan
 from lungreg.geometry.volume import Volume
-from lungreg.jobs.result import Registration, load
-from lungreg.jobs.ventilation import Ventilation
+from lungreg.jobs.ventilation.run import Ventilation
+from lungreg.results.registration import Registration, load
 
-ResultSource: TypeAlias = "Registration | str | os.PathLike[str]"
+type ResultSource = "Registration | str | os.PathLike[str]"
 
 
 def as_ventilation(source: ResultSource) -> Ventilation:

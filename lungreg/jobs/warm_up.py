@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lungreg.jobs.ventilation import ventilation
+from lungreg.jobs.ventilation.run import ventilation
 from lungreg.phantom import breathing_thorax
 from lungreg.progress import Progress, ProgressCallback
 

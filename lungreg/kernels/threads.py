@@ -113,7 +113,7 @@ class _Team:
 _team: ContextVar[_Team | None] = ContextVar("team", default=None)
 
 
-def parallel_map(function: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
+def parallel_map[Item, Answer](function: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
     """`[function(item) for item in items]` on the pool. The caller does the first, and calls may nest."""
     work = list(items)
     threads = thread_count()

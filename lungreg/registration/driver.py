@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -24,7 +24,7 @@ _ROUGH_MM = 12.0  # the spacing of an inverse that only serves as a start
 
 
 @dataclass(frozen=True, eq=False)
-class Direction(Generic[Layer, Answer]):
+class Direction[Layer, Answer]:
     """One of a level's two searches."""
 
     fixed: Layer
@@ -39,7 +39,7 @@ class Direction(Generic[Layer, Answer]):
 
 
 @dataclass(frozen=True, eq=False)
-class Stages(Generic[Level, Layer, Answer]):
+class Stages[Level, Layer, Answer]:
     """A registration method."""
 
     levels: Mapping[Part, Sequence[Level]]
@@ -57,7 +57,7 @@ class Stages(Generic[Level, Layer, Answer]):
     """Whether a search needs so much memory that the two directions take turns."""
 
 
-def coarse_to_fine(
+def coarse_to_fine[Answer](
     stages: Stages[Any, Any, Answer], part: Part, views: tuple[View, View], seed: int, progress: Progress
 ) -> tuple[Motion, list[Answer]]:
     """The motion of a part, and the last level's answers, forward first."""
@@ -70,7 +70,7 @@ def coarse_to_fine(
     return motion, answers
 
 
-def _run_level(
+def _run_level[Level](
     stages: Stages[Level, Any, Any],
     level: Level,
     views: tuple[View, View],

@@ -14,8 +14,8 @@ from lungreg.kernels.threads import side_by_side
 from lungreg.progress import Progress
 from lungreg.registration.assembly import assembled
 from lungreg.registration.driver import Stages, coarse_to_fine
-from lungreg.registration.finish.sliding import finish_apart, finish_wall
 from lungreg.registration.pair import Pair
+from lungreg.registration.refinement.sliding import finish_apart, finish_wall
 from lungreg.settings.registration import Part, RegistrationSettings
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from lungreg.jobs.demo import Demo
+from lungreg.jobs.demo.run import Demo
 from lungreg.reporting.overlay import overlay_planes
 
 _PLANES = ("coronal", "sagittal", "axial")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from lungreg.jobs.phases_result import Phases
+from lungreg.results.phases import Phases
 
 _DIRECTIONS = ("left", "posterior", "superior")
 _SHORT_LABEL = 7

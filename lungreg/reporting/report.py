@@ -13,23 +13,24 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from lungreg.analysis.checks import TG132, Check, all_passed
+from lungreg.analysis.checks.registration import TG132
+from lungreg.analysis.checks.verdict import Check, all_passed
 from lungreg.errors import InputError, OutputError
 from lungreg.geometry.field_algebra import move_points
 from lungreg.geometry.grid import Array
 from lungreg.geometry.scan import Scan
-from lungreg.io.dicom_series import find_series
+from lungreg.io.dicom.series import find_series
 from lungreg.io.output import adding_to_result, output_file
 from lungreg.io.points import PointSource, load_point_pairs
 from lungreg.io.scans import is_dicom_source
-from lungreg.jobs.functional import PLAN_FILES, FunctionalLung, functional_lung
 from lungreg.jobs.given_result import ResultSource
-from lungreg.jobs.result import Registration, load
-from lungreg.jobs.ventilation import Ventilation
+from lungreg.jobs.planning.functional import PLAN_FILES, FunctionalLung, functional_lung
+from lungreg.jobs.ventilation.run import Ventilation
 from lungreg.kernels.threads import side_by_side, using_threads
 from lungreg.progress import Progress, ProgressCallback
 from lungreg.reporting import sections
 from lungreg.reporting.pictures import Views
+from lungreg.results.registration import Registration, load
 from lungreg.version import VERSION
 
 FILE_NAME = "report.html"

@@ -13,10 +13,10 @@ from lungreg.geometry.grid import Array
 from lungreg.geometry.resample import sample
 from lungreg.geometry.scan import Scan
 from lungreg.geometry.volume import Volume
-from lungreg.jobs.functional import FunctionalLung
-from lungreg.jobs.result import Registration
-from lungreg.jobs.ventilation import Ventilation
+from lungreg.jobs.planning.functional import FunctionalLung
+from lungreg.jobs.ventilation.run import Ventilation
 from lungreg.reporting.pictures import Picture, Scale, Views, round_up
+from lungreg.results.registration import Registration
 from lungreg.settings import PRESETS
 
 _LARGEST_BREATH_MM = 50.0  # a mean displacement beyond this is the offset between two frames

@@ -1,0 +1,1 @@
+"""The checks that a job runs on its own result."""

@@ -1,0 +1,1 @@
+"""Dose to the lungs."""

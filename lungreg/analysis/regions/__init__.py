@@ -1,0 +1,1 @@
+"""Figures by lung, third and lobe."""

@@ -1,0 +1,1 @@
+"""Ventilation maps from a registered pair."""

@@ -1,0 +1,210 @@
+"""Move anything that lies on one scan of a result to the other, each kind in the way that it needs."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lungreg.analysis.ventilation.warped_map import with_sum_kept
+from lungreg.errors import InputError, OutputError
+from lungreg.geometry.dose import Dose
+from lungreg.geometry.field import Motion
+from lungreg.geometry.field_algebra import move_points
+from lungreg.geometry.grid import Array, Grid
+from lungreg.geometry.masks import moved_box, moved_mask
+from lungreg.geometry.resample import resample
+from lungreg.geometry.scan import AIR_HU, Scan
+from lungreg.geometry.volume import Volume
+from lungreg.io.dicom.files import is_dicom
+from lungreg.io.files import describe
+from lungreg.io.hounsfield import sample_of
+from lungreg.io.images import is_image_file, read_header, write_volume
+from lungreg.io.points import Points, is_points_file, load_points, write_points
+from lungreg.io.segmentations import Segmentation, has_segments, open_segments, write_segments
+from lungreg.io.volumes import load_volume
+from lungreg.jobs.given_result import ResultSource, check_frame, is_same
+from lungreg.jobs.ventilation.run import Ventilation
+from lungreg.kernels.threads import using_threads
+from lungreg.results.registration import Registration, load
+from lungreg.settings.functional import ITEM_KINDS
+
+_NAME = "the input"
+_MOST_LABELS = 255
+
+
+def apply(
+    result: ResultSource,
+    item: Any,
+    *,
+    to: str,
+    output: str | os.PathLike[str] | None = None,
+    kind: str | None = None,
+    frame: str | None = None,
+    overwrite: bool = False,
+    threads: int | None = None,
+) -> Any:
+    """Move an image, label map, segmentation, dose or points onto one scan of a result, from the other.
+
+    Parameters
+    ----------
+    result
+        A registration or ventilation, or its folder.
+    item
+        A file or DICOM folder; or a `Volume`, a `Dose`, a dictionary of masks by name, or rows of LPS points.
+    to
+        "fixed" or "moving"; for a ventilation result also "exhale" or "inhale".
+    output
+        A file to write. Its suffix names the format: `.dcm` keeps an RTDOSE or RTSTRUCT one.
+    kind
+        What a volume is, if its values do not show it: "image", "labels", "dose", or "amount" (its sum is kept).
+    frame
+        The frame of points whose file does not name one: "lps", "ras", "index0" or "index1".
+
+    Returns
+    -------
+    The moved item, on the whole grid of the target scan. Points from a file come back with their labels.
+    """
+    if output is not None and os.path.lexists(Path(output).expanduser()) and not overwrite:
+        raise OutputError(f"{output} exists. Choose another name, or replace it with --overwrite.")
+    result = load(result)
+    source, target, motion = _direction(result, to)
+    with using_threads(threads):
+        found = _read(item, kind, frame, source)
+        _check_place(
+            found, source, target, describe(_NAME, Path(item) if isinstance(item, str | os.PathLike) else None)
+        )
+        if (
+            kind is None
+            and isinstance(result, Ventilation)
+            and result.kind.is_amount
+            and is_same(found, result.ventilation)
+        ):
+            kind = "amount"
+        masks = isinstance(found, Segmentation) and {name: read(source.grid) for name, read in found.readers.items()}
+        moved = move(masks or found, motion, target.grid, kind)
+        if output is not None:
+            _write(moved, found, motion, target, Path(output))
+    return (
+        moved.positions_mm if isinstance(moved, Points) and not isinstance(item, str | os.PathLike | Points) else moved
+    )
+
+
+def move(item: Any, motion: Motion, grid: Grid, kind: str | None = None) -> Any:
+    """`apply` for what is in memory. `motion.forward` lies over `grid`, the target scan's."""
+    if kind is not None and kind not in ITEM_KINDS:
+        raise InputError(f"A volume cannot be moved as {kind!r}. Choose from: {', '.join(ITEM_KINDS)}.")
+    if isinstance(item, Mapping):
+        return {name: moved_mask(mask, grid, motion) for name, mask in item.items()}
+    if isinstance(item, Points):
+        return replace(item, positions_mm=move_points(motion.backward, item.positions_mm))
+    if not isinstance(item, Volume):
+        return move_points(motion.backward, load_points(item).positions_mm)
+    if isinstance(item, Dose) or kind == "dose":
+        dose = item if isinstance(item, Dose) else Dose(item.voxels, item.grid)
+        voxels = resample(dose, grid, motion.forward, outside=0).voxels
+        return replace(dose, voxels=voxels, grid=grid, frame_of_reference="")
+    if kind == "amount":
+        return with_sum_kept(resample(item, grid, motion.forward, outside=0), item, motion, grid)
+    if kind == "labels" or (kind is None and _is_labels(item.voxels)):
+        return resample(item, grid, motion.forward, order="nearest", outside=0)
+    is_ct = np.mean(sample_of(item.voxels) < AIR_HU / 2) > 0.01
+    dtype = item.voxels.dtype if item.voxels.dtype.kind in "iu" else np.float32
+    return resample(item, grid, motion.forward, outside=AIR_HU if is_ct else 0, dtype=dtype)
+
+
+def _direction(result: Registration, to: str) -> tuple[Scan, Scan, Motion]:
+    """Source, target, and the motion whose forward field lies over the target."""
+    is_fixed = {"fixed": True, "moving": False} | dict(zip(result.roles, (True, False), strict=True))
+    if to not in is_fixed:
+        raise InputError(f"This result has no scan called {to!r}. Choose from: {', '.join(is_fixed)}.")
+    if is_fixed[to]:
+        return result.moving, result.fixed, result.motion
+    return result.fixed, result.moving, result.motion.swapped()
+
+
+def _read(item: Any, kind: str | None, frame: str | None, source: Scan) -> Volume | Segmentation | Points:
+    if isinstance(item, Mapping):
+        return open_segments(item, _NAME)
+    if isinstance(item, np.ndarray | list | tuple | Points):
+        return load_points(item, _NAME, frame=frame, grid=source.grid)  # type: ignore[arg-type]
+    if not isinstance(item, str | os.PathLike):
+        return load_volume(item, _NAME)
+    path = Path(item).expanduser()
+    if is_image_file(path):
+        return open_segments(path, _NAME) if has_segments(read_header(path, _NAME)) else load_volume(path, _NAME)
+    if not is_dicom(path):
+        return (
+            load_points(path, _NAME, frame=frame, grid=source.grid)
+            if is_points_file(path)
+            else load_volume(path, _NAME)
+        )
+    from lungreg.io.dicom.objects import lone_modality
+    from lungreg.io.dicom.rtdose import load_dose
+
+    modality = lone_modality(path, _NAME)
+    if modality == "RTDOSE" or (kind == "dose" and path.is_dir()):
+        return load_dose(path, _NAME)
+    return open_segments(path, _NAME) if modality == "RTSTRUCT" else load_volume(path, _NAME)
+
+
+def _check_place(found: Volume | Segmentation | Points, source: Scan, target: Scan, what: str) -> None:
+    """Refuse what plainly does not lie on the scan that it is to be moved from."""
+    if isinstance(found, Segmentation):
+        if not found.readers:
+            raise InputError(f"{what} holds no segments.")
+        for frame in found.frames.values():
+            check_frame(frame, source, what)
+        return
+    if isinstance(found, Dose):
+        check_frame(found.frame_of_reference, source, what)
+    if isinstance(found, Points):
+        overlaps = bool(source.grid.contains(found.positions_mm).any())
+    elif found.grid.matches(target.grid) and not found.grid.matches(source.grid):
+        raise InputError(f"{what} lies on the grid of {target.name} already. Name the other scan with --to.")
+    else:
+        overlaps = any(
+            one.contains(other.respaced(other.size * other.spacing_mm / 16).points_mm()).any()
+            for one, other in ((source.grid, found.grid), (found.grid, source.grid))
+        )
+    if not overlaps:
+        raise InputError(f"{what} lies outside {source.name}, from which it is to be moved. Is --to the right way?")
+
+
+def _is_labels(voxels: Array) -> bool:
+    """Whole numbers, and either few of them or in flat patches. An image has many, and neighbours that differ."""
+    rows = voxels.reshape(-1, voxels.shape[2])
+    rows = rows[np.flatnonzero(rows.any(axis=1))]
+    rows = rows[:: max(rows.size // 500_000, 1)]
+    values = np.unique(rows)
+    if len(values) <= 2 or not np.all(values == np.rint(values)):
+        return len(values) <= 2 and not np.any(values < AIR_HU / 2)
+    if values[0] < AIR_HU / 2 or len(values) > _MOST_LABELS:
+        return False
+    inside = (rows[:, 1:] != 0) & (rows[:, :-1] != 0)
+    return len(values) <= 32 or bool(np.mean(rows[:, 1:][inside] == rows[:, :-1][inside]) > 0.7)
+
+
+def _write(moved: Any, found: Volume | Segmentation | Points, motion: Motion, target: Scan, path: Path) -> None:
+    if isinstance(moved, Points):
+        write_points(moved, path)
+    elif path.suffix.lower() != ".dcm":
+        (write_segments if isinstance(moved, dict) else write_volume)(moved, path)
+    elif isinstance(found, Dose) and found.header is not None:
+        from lungreg.io.dicom.rtdose import write_dose
+
+        # Only as far as the dose was calculated: zeros beyond that would pass for a dose that covers the lungs.
+        box = moved_box(found.grid, target.grid, motion)
+        part = moved.cropped(box) if box else moved
+        write_dose(replace(moved, voxels=part.voxels, grid=part.grid), target, path)
+    elif isinstance(found, Segmentation) and found.header is not None:
+        from lungreg.io.dicom.objects import identity_on
+        from lungreg.io.dicom.rtstruct import write_structures
+
+        write_structures(moved, target, identity_on(target, found.header), path, "Deformed")
+    else:
+        raise OutputError(f"Cannot write {path}: only an RTDOSE or RTSTRUCT stays DICOM. End the name in .nrrd.")

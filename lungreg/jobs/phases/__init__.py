@@ -1,0 +1,1 @@
+"""`lungreg phases`."""

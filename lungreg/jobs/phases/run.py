@@ -1,0 +1,196 @@
+"""The 4DCT job: every phase registered to a reference phase."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import replace
+from typing import Any
+
+from lungreg.analysis.checks.registration import MATCH, SORTING
+from lungreg.analysis.checks.verdict import all_passed
+from lungreg.analysis.trajectory import Track, mean_motion, mid_position_ct, weighted_sum
+from lungreg.errors import InputError
+from lungreg.geometry.field import Motion
+from lungreg.geometry.scan import Scan
+from lungreg.geometry.volume import Volume
+from lungreg.io.segmentations import Segmentation, SegmentSource, open_segments
+from lungreg.jobs.given_result import check_frame
+from lungreg.jobs.phases.cycle import Cycle, PhaseSources, read_cycle
+from lungreg.jobs.register.run import Preset, check_request, register_scans
+from lungreg.kernels.threads import parallel_map, using_threads
+from lungreg.progress import Progress, ProgressCallback
+from lungreg.results.phases import Phases
+from lungreg.results.registration import Registration
+from lungreg.settings import load_settings
+from lungreg.settings.registration import RegistrationSettings
+
+_FOLLOWING_STEPS = 3
+_WORSE_MATCH = 0.15  # than between the extremes: more of a region is mismatched, so the start has misled the finish
+
+
+def phases(
+    scans: PhaseSources,
+    *,
+    reference: str | int | None = None,
+    contour: SegmentSource | None = None,
+    structure: str | None = None,
+    method: str | None = None,
+    preset: Preset = "default",
+    seed: int = 0,
+    threads: int | None = None,
+    progress: ProgressCallback | None = None,
+    **overrides: Any,
+) -> Phases:
+    """Register every phase of a 4DCT to one of them, and follow a contour through the cycle.
+
+    Parameters
+    ----------
+    scans
+        A DICOM folder, a folder of image files, a 4D file, or a list of files or volumes in breathing order.
+    reference
+        "exhale", "inhale", a phase's label such as "50%", or its number from 0. By default the phase that an RTSTRUCT
+        `contour` refers to, or else exhale. Exhale and inhale are the phases with the smallest and largest lungs.
+    contour
+        A mask, label map, `.seg.nrrd` or RTSTRUCT, drawn on the reference phase.
+    structure
+        Which of the contour's segments to follow, by name or label value, if it has several.
+    method, preset, seed, threads, progress, **overrides
+        As for `register`.
+
+    Returns
+    -------
+    Phases
+        Also if a check fails: see its `passed` and `checks`.
+    """
+    settings = load_settings(method, preset, **overrides)
+    check_request(settings, (), seed)
+    if contour is None and structure:
+        raise InputError(f"The structure {structure} was named, but no contour file was given.")
+    bar = Progress(progress)
+    with using_threads(threads):
+        segmentation = None if contour is None else open_segments(contour, "the contour")
+        name = _structure(segmentation, structure) if segmentation else ""
+        cycle = read_cycle(scans, bar.part(0, 0.2))
+        fixed = _reference(cycle, reference, segmentation)
+        drawn = _drawn(segmentation, name, cycle.scans[fixed]) if segmentation else None
+        with bar.stage(0.2, "Registering the phases"):
+            registrations = _register_all(cycle, fixed, settings, seed, bar.part(0.2, 0.9))
+        motions = _motions(registrations, len(cycle.labels))
+        with bar.stage(0.9, "Making the mid-position CT"):
+            to_middle = mean_motion(motions)
+            middle = mid_position_ct(list(cycle.scans.values()), motions, to_middle, cycle.scans[fixed].grid)
+            track = Track.of(drawn, motions, to_middle) if drawn else None
+    bar.report(1, "Done")
+    return Phases(cycle, fixed, registrations, motions, to_middle, middle, track, name, bar.seconds)
+
+
+def _register_all(
+    cycle: Cycle, fixed: int, settings: RegistrationSettings, seed: int, progress: Progress
+) -> dict[int, Registration]:
+    """Search only for the phase that differs most. Then go round the cycle to it, both ways, from phase to phase.
+
+    A phase starts from its neighbour's motion, plus as much of the whole breath as their lung volumes differ by.
+    """
+    count, volumes_ml = len(cycle.labels), cycle.volumes_ml
+    done: dict[int, Registration] = {}
+    can_follow = bool(settings.lung_finish_mm and settings.body_finish_mm)  # only the finish takes a start
+    reporting = threading.Lock()
+
+    def register(n: int, start: Motion | None = None) -> Registration:
+        # A label may be a file's name, and so a patient's. It must not reach the checks, which a report prints.
+        scans = replace(cycle.scans[fixed], name="the reference"), replace(cycle.scans[n], name="the moving phase")
+        lungs = cycle.lungs[fixed], cycle.lungs[n]
+        chosen = _following(settings) if start else settings
+        return register_scans(scans, lungs, chosen, Progress(), start=start, seed=seed)
+
+    def go_round(step: int) -> None:
+        before = fixed
+        while (n := (before + step) % count) != far:
+            share = (volumes_ml[n] - volumes_ml[before]) / (volumes_ml[far] - volumes_ml[fixed] or 1)
+            terms = [(share, done[far].motion)] + ([(1.0, done[before].motion)] if before != fixed else [])
+            result = register(n, _sum(terms) if can_follow else None)
+            if can_follow and _mismatch(result) > _mismatch(done[far]) + _WORSE_MATCH:
+                result = min(register(n), result, key=_mismatch)
+            with reporting:
+                done[n], before = result, n
+                progress.report((len(done) + 2) / (count + 1), "Registering the phases")
+
+    far = max(set(range(count)) - {fixed}, key=lambda n: abs(volumes_ml[n] - volumes_ml[fixed]))
+    done[far] = register(far)
+    parallel_map(go_round, (1, -1))
+    return dict(sorted(done.items()))
+
+
+def _following(settings: RegistrationSettings) -> RegistrationSettings:
+    """A start that is right to a millimetre or two needs less of the finish."""
+    return replace(
+        settings,
+        lung_finish_mm=settings.lung_finish_mm[:2],
+        body_finish_mm=settings.body_finish_mm[:1],
+        finish_steps=min(settings.finish_steps, _FOLLOWING_STEPS),
+    )
+
+
+def _sum(terms: list[tuple[float, Motion]]) -> Motion:
+    grids = terms[-1][1].forward.grid, terms[-1][1].backward.grid
+    return Motion(
+        weighted_sum([(weight, motion.forward) for weight, motion in terms], grids[0]),
+        weighted_sum([(weight, motion.backward) for weight, motion in terms], grids[1]),
+    )
+
+
+def _mismatch(result: Registration) -> float:
+    """The regional mismatch, and 1 more if a check fails that a better registration could pass."""
+    share = next((check.value for check in result.checks if check.name == MATCH), None) or 0.0
+    return share + (not all_passed(check for check in result.checks if check.name != SORTING))
+
+
+def _motions(registrations: dict[int, Registration], count: int) -> list[Motion]:
+    still = next(iter(registrations.values())).motion.forward.scaled(0)
+    return [registrations[n].motion if n in registrations else Motion(still, still) for n in range(count)]
+
+
+def _structure(segmentation: Segmentation, wanted: str | None) -> str:
+    names = list(segmentation.readers)
+    if wanted is None and len(names) == 1:
+        return names[0]
+    if wanted in names:
+        return wanted
+    alike = [name for name in names if name.casefold() in (str(wanted).casefold(), f"label {wanted}")]
+    if wanted is not None and len(alike) == 1:
+        return alike[0]
+    trouble = "has several structures" if wanted is None else f"has no structure called {wanted}"
+    raise InputError(f"{segmentation.what} {trouble}. Choose one with --structure: {', '.join(names)}.")
+
+
+def _reference(cycle: Cycle, wanted: str | int | None, segmentation: Segmentation | None) -> int:
+    """A contour that is put on another phase than its own would follow the wrong tissue."""
+    if segmentation is None or segmentation.header is None:
+        return cycle.number("exhale" if wanted is None else wanted)
+    series = {
+        series.get("SeriesInstanceUID")
+        for frame in segmentation.header.get("ReferencedFrameOfReferenceSequence", [])
+        for study in frame.get("RTReferencedStudySequence", [])
+        for series in study.get("RTReferencedSeriesSequence", [])
+    }
+    drawn_on = [n for n, scan in cycle.scans.items() if scan.dicom.get("SeriesInstanceUID", "") in series]
+    if wanted is None and len(drawn_on) != 1:
+        raise InputError(
+            f"{segmentation.what} does not refer to one of the phases; it may have been drawn on the average CT. "
+            "If it belongs to a phase, name that with --reference."
+        )
+    chosen = drawn_on[0] if wanted is None else cycle.number(wanted)
+    if drawn_on and chosen not in drawn_on:
+        raise InputError(
+            f"{segmentation.what} was drawn on the phase {cycle.labels[drawn_on[0]]}, not on {cycle.labels[chosen]}. "
+            "Leave out --reference."
+        )
+    return chosen
+
+
+def _drawn(segmentation: Segmentation, name: str, scan: Scan) -> Volume:
+    check_frame(segmentation.frames.get(name, ""), scan, segmentation.what)
+    mask = segmentation.mask(name, scan.grid)
+    if not mask.voxels.any():
+        raise InputError(f"{segmentation.what} has no voxel of {name} inside {scan.name}.")
+    return mask

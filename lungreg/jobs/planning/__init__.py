@@ -1,0 +1,1 @@
+"""From a map to functional lung and dose."""

@@ -1,0 +1,1 @@
+"""What the jobs give, and the folders that hold it."""

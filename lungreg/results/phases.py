@@ -1,0 +1,155 @@
+"""A whole 4DCT's result, and the folder that holds it."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lungreg.analysis.checks.registration import check_breath
+from lungreg.analysis.checks.verdict import Check, all_passed, worst_of
+from lungreg.analysis.trajectory import Track
+from lungreg.features.lung_masks import volume_ml
+from lungreg.geometry.field import Field, Motion
+from lungreg.geometry.field_algebra import field_on
+from lungreg.geometry.scan import Scan
+from lungreg.geometry.volume import Volume
+from lungreg.io.field_sequence import write_field_sequence
+from lungreg.io.images import write_volume
+from lungreg.io.output import output_folder
+from lungreg.io.tables import write_table
+from lungreg.io.transforms import write_field
+from lungreg.jobs.phases.cycle import Cycle
+from lungreg.kernels.threads import side_by_side
+from lungreg.results.registration import FORMAT_VERSION, SUMMARY, Registration
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Phases:
+    """Phases are numbered from 0 in breathing order. The reference is the fixed scan of every registration."""
+
+    cycle: Cycle
+    reference: int
+    registrations: dict[int, Registration]
+    """For each phase but the reference."""
+    motions: list[Motion]
+    """For each phase: `forward` takes a point of the reference to it."""
+    to_mid_position: Motion
+    mid_position: Volume
+    track: Track | None
+    structure: str
+    """The name of the contour that `track` follows."""
+    seconds: dict[str, float]
+
+    def __repr__(self) -> str:
+        return f"<Phases: {len(self.labels)}, {'checks passed' if self.passed else 'CHECKS FAILED'}>"
+
+    @property
+    def labels(self) -> list[str]:
+        return self.cycle.labels
+
+    @property
+    def volumes_ml(self) -> list[float]:
+        return self.cycle.volumes_ml
+
+    @property
+    def exhale(self) -> int:
+        return self.cycle.exhale
+
+    @property
+    def inhale(self) -> int:
+        return self.cycle.inhale
+
+    @property
+    def reference_scan(self) -> Scan:
+        return self.cycle.scans[self.reference]
+
+    @cached_property
+    def checks(self) -> list[Check]:
+        """Each check in the phase where it came out worst, and the depth of the breath."""
+        by_name: dict[str, list[Check]] = {}
+        for n, result in self.registrations.items():
+            for check in result.checks:
+                named = replace(check, message=f"Phase {self.labels[n]}: {check.message}")
+                by_name.setdefault(check.name, []).append(named)
+        return [*map(worst_of, by_name.values()), check_breath(min(self.volumes_ml), max(self.volumes_ml))]
+
+    @property
+    def passed(self) -> bool:
+        return all_passed(self.checks)
+
+    @cached_property
+    def sequence(self) -> list[Field]:
+        """The resampling fields, on one grid, that deform the reference into each phase."""
+        farthest = max(self.registrations, key=lambda n: abs(self.volumes_ml[n] - self.volumes_ml[self.reference]))
+        return [field_on(motion.backward, self.motions[farthest].backward.grid) for motion in self.motions]
+
+    @cached_property
+    def table(self) -> list[dict[str, Any]]:
+        """A row for each phase: the lung-volume curve, and the contour's volume and path."""
+        rows = []
+        for n, label in enumerate(self.labels):
+            roles = [role for role in ("exhale", "inhale", "reference") if getattr(self, role) == n]
+            row = {"number": n, "phase": label, "role": " ".join(roles), "lung_volume_ml": round(self.volumes_ml[n], 1)}
+            if self.track:
+                row["contour_ml"] = round(volume_ml(self.track.contours[n]), 2)
+                row |= zip(("l_mm", "p_mm", "s_mm"), self.track.path_mm[n].round(2).tolist(), strict=True)
+            rows.append(row | {"passed": n == self.reference or self.registrations[n].passed})
+        return rows
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """What `summary.json` holds. Each phase's own folder has its settings, inputs and checks."""
+        first = next(iter(self.registrations.values()))
+        return {
+            "format_version": FORMAT_VERSION,
+            "job": "phases",
+            "passed": self.passed,
+            "method": first.settings.method,
+            "preset": first.settings.preset,
+            "versions": first.versions,
+            **self.cycle.summary,
+            "reference": self.labels[self.reference],
+            "contour": self.track and self._contour_figures(self.track),
+            "seconds": {stage: round(seconds, 3) for stage, seconds in self.seconds.items()},
+            "checks": [asdict(check) for check in self.checks],
+        }
+
+    def save(self, folder: str | os.PathLike[str], overwrite: bool = False, *, warped: bool = False) -> Path:
+        """Write the result, whole or not at all. With `warped`, also each phase deformed onto the reference."""
+        with output_folder(folder, overwrite) as staging:
+            self.write(staging, warped=warped)
+        return Path(folder).expanduser()
+
+    def write(self, folder: Path, *, warped: bool = False) -> None:
+        """Put the files into an existing folder, for a caller that makes the folder appear whole."""
+        volumes = {"reference": self.reference_scan, "mid_position": self.mid_position}
+        if self.track:
+            volumes |= {"itv": self.track.itv, "mid_position_contour": self.track.mid_position}
+            volumes |= {f"contours/phase_{n:02}": contour for n, contour in enumerate(self.track.contours)}
+        steps: list[Callable[[], object]] = [
+            *(partial(write_volume, volume, folder / f"{stem}.nrrd") for stem, volume in volumes.items()),
+            lambda: write_field_sequence(self.sequence, self.labels, folder / "reference_to_phases.seq.nrrd"),
+            lambda: write_field(self.to_mid_position.backward, folder / "reference_to_mid_position.h5"),
+            lambda: write_field(self.to_mid_position.forward, folder / "mid_position_to_reference.h5"),
+            lambda: write_table(self.table, folder / "phases.csv"),
+            lambda: (folder / SUMMARY).write_text(json.dumps(self.summary, indent=2) + "\n", "ascii"),
+        ]
+        for n, result in self.registrations.items():
+            steps.append(partial(result.save, folder / f"phase_{n:02}", scans=False, warped=warped))
+        side_by_side(*steps)
+
+    def _contour_figures(self, track: Track) -> dict[str, Any]:
+        return {
+            "name": self.structure,
+            "volume_ml": self.table[self.reference]["contour_ml"],
+            "itv_ml": round(volume_ml(track.itv), 2),
+            "range_lps_mm": np.ptp(track.path_mm, axis=0).round(2).tolist(),
+            "path_lps_mm": track.path_mm.round(3).tolist(),
+        }

@@ -1,0 +1,248 @@
+"""A registration's result, and the folder that holds it."""
+
+from __future__ import annotations
+
+import json
+import os
+import platform
+import sys
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from lungreg.analysis.checks.verdict import Check, all_passed
+from lungreg.errors import InputError
+from lungreg.geometry.field import Motion
+from lungreg.geometry.field_algebra import jacobian, move_points, round_trip_mm
+from lungreg.geometry.resample import resample
+from lungreg.geometry.scan import AIR_HU, Scan
+from lungreg.geometry.volume import Volume
+from lungreg.io.images import read_volume, write_volume
+from lungreg.io.output import output_folder
+from lungreg.io.transforms import read_field, write_field
+from lungreg.kernels.threads import parallel_map, side_by_side
+from lungreg.registration.pair import Pair
+from lungreg.results.scan_record import describe_scan, dicom_references, restore_scan
+from lungreg.settings import settings_class
+from lungreg.settings.registration import RegistrationSettings
+from lungreg.version import VERSION
+
+FORMAT_VERSION = 1
+SUMMARY = "summary.json"
+
+_EVERY = 7  # of the lungs' grid points, for the means in the summary
+_REFERENCES = "dicom_references.json"
+_CLASSES = {
+    "registration": "lungreg.results.registration:Registration",
+    "ventilation": "lungreg.jobs.ventilation.run:Ventilation",
+}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Registration:
+    """Two scans and the motion between them.
+
+    A subclass sets `job` and `roles`, and extends `summary`, `volumes` and `restored_fields`.
+    """
+
+    job: ClassVar[str] = "registration"
+    roles: ClassVar[tuple[str, str]] = ("fixed", "moving")
+    """What the fixed and the moving scan are called in file names and in the summary."""
+
+    fixed: Scan
+    moving: Scan
+    motion: Motion
+    fixed_lungs: Volume
+    """On the scan's grid: 1 in the right lung, 2 in the left."""
+    moving_lungs: Volume
+    settings: RegistrationSettings
+    checks: list[Check]
+    maps: dict[str, Volume] = field(default_factory=dict)
+    """The extra volumes that were asked for, over the fixed scan."""
+    seed: int = 0
+    seconds: dict[str, float] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=lambda: _versions())
+    has_scans: bool = True
+    """False if the result was saved without its scans and they are gone: then only their grids are true."""
+
+    def __repr__(self) -> str:
+        verdict = "checks passed" if self.passed else "CHECKS FAILED"
+        return f"<{type(self).__name__}: {self.settings.method}, {self.settings.preset}, {verdict}>"
+
+    @property
+    def passed(self) -> bool:
+        return all_passed(self.checks)
+
+    @cached_property
+    def moving_on_fixed(self) -> Volume:
+        """The moving scan on the fixed scan's grid: in HU, or in its own units if it has none."""
+        self.require_scans()
+        warped = resample(self.moving, self.fixed.grid, self.motion.forward, outside=AIR_HU, dtype=np.int16)
+        if self.moving.stored_range is None:
+            return warped
+        low, high = self.moving.stored_range
+        return Volume((warped.voxels - np.float32(AIR_HU)) * np.float32((high - low) / 2000) + low, warped.grid)
+
+    def require_scans(self) -> None:
+        if not self.has_scans:
+            raise InputError("This result was saved without its scans, and the files it came from are gone or changed.")
+
+    def extra_map(self, name: str) -> Volume:
+        """One of `maps`. "jacobian", "inverse_consistency" (mm) and "uncertainty" (mm) are made when first wanted."""
+        if name in self.maps:
+            return self.maps[name]
+        if name == "jacobian":
+            return jacobian(self.motion.forward)
+        if name == "inverse_consistency":
+            return round_trip_mm(self.motion.forward, self.motion.backward)
+        if name != "uncertainty":
+            raise InputError(f"This result has no {name} map. Ask for it when you register.")
+        from lungreg.registration.tree.uncertainty import uncertainty_mm
+
+        self.require_scans()
+        pair = Pair.of((self.fixed, self.moving), (self.fixed_lungs, self.moving_lungs))
+        return uncertainty_mm(pair, self.motion, self.seed)
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """What `summary.json` holds. It has the scans' paths, but nothing of the patient from their headers."""
+        sides = zip(self.roles, (self.fixed, self.moving), (self.fixed_lungs, self.moving_lungs), strict=True)
+        return {
+            "format_version": FORMAT_VERSION,
+            "job": self.job,
+            "passed": self.passed,
+            "method": self.settings.method,
+            "settings": asdict(self.settings),
+            "seed": self.seed,
+            "versions": self.versions,
+            "inputs": {role: describe_scan(scan, lungs) for role, scan, lungs in sides},
+            "seconds": {stage: round(seconds, 3) for stage, seconds in self.seconds.items()},
+            "quality": self._quality(),
+            "checks": [asdict(check) for check in self.checks],
+            "maps": list(self.maps),
+        }
+
+    def volumes(self) -> dict[str, Volume]:
+        """The volumes that are always saved, by file stem."""
+        masks = zip(self.roles, (self.fixed_lungs, self.moving_lungs), strict=True)
+        return {f"{role}_lungs": mask for role, mask in masks} | self.maps
+
+    def save(
+        self, folder: str | os.PathLike[str], overwrite: bool = False, *, scans: bool = True, warped: bool = True
+    ) -> Path:
+        """Write the result, whole or not at all. With copies of the `scans`, the folder needs nothing else."""
+        with output_folder(folder, overwrite) as staging:
+            self.write(staging, scans=scans, warped=warped)
+        return Path(folder).expanduser()
+
+    def write(self, folder: Path, *, scans: bool = True, warped: bool = True) -> None:
+        """Put the files into an existing folder, for a caller that makes the folder appear whole."""
+        fixed, moving = self.roles
+        sides = {fixed: self.fixed, moving: self.moving}
+        volumes = self.volumes() | (sides if scans and self.has_scans else {})
+
+        def write_transforms() -> None:
+            write_field(self.motion.forward, folder / f"{moving}_to_{fixed}.h5")
+            write_field(self.motion.backward, folder / f"{fixed}_to_{moving}.h5")
+
+        def write_volumes() -> None:
+            if warped and self.has_scans:
+                volumes[f"{moving}_on_{fixed}"] = self.moving_on_fixed
+            parallel_map(lambda stem: write_volume(volumes[stem], folder / f"{stem}.nrrd"), volumes)
+
+        def write_records() -> None:
+            (folder / SUMMARY).write_text(json.dumps(self.summary, indent=2, default=_plain) + "\n", "ascii")
+            if references := {role: dicom_references(scan) for role, scan in sides.items() if scan.dicom}:
+                (folder / _REFERENCES).write_text(json.dumps(references, default=_plain), "ascii")
+
+        side_by_side(write_volumes, write_transforms, write_records)
+
+    @classmethod
+    def restored_fields(cls, summary: dict[str, Any], volume: Any) -> dict[str, Any]:
+        """The fields that come from a summary and from `volume(stem)`, which gives back one of `volumes()`."""
+        return {
+            "fixed_lungs": volume(f"{cls.roles[0]}_lungs"),
+            "moving_lungs": volume(f"{cls.roles[1]}_lungs"),
+            "settings": settings_class(summary["method"])(**summary["settings"]),
+            "checks": [Check(**check) for check in summary["checks"]],
+            "maps": {name: volume(name) for name in summary["maps"]},
+            **{name: summary[name] for name in ("seed", "seconds", "versions")},
+        }
+
+    @classmethod
+    def restored(cls, summary: dict[str, Any], volume: Any, **given: Any) -> Self:
+        """A result from its parts, wherever they were kept. `given` has `fixed`, `moving` and `motion`."""
+        result = cls(**cls.restored_fields(summary, volume) | given)
+        vars(result)["summary"] = summary
+        return result
+
+    def _quality(self) -> dict[str, float]:
+        forward = self.motion.forward
+        in_lungs = resample(self.fixed_lungs, forward.grid, order="nearest", outside=0).voxels > 0
+        if not in_lungs.any():
+            return {}
+        volume_ratio, some_mm = self.extra_map("jacobian").voxels, forward.grid.points_mm(in_lungs)[::_EVERY]
+        moved_mm = move_points(forward, some_mm)
+        returned_mm = move_points(self.motion.backward, moved_mm)
+        figures = {
+            "least_jacobian": volume_ratio.min(),
+            "mean_lung_jacobian": volume_ratio[in_lungs].mean(),
+            "lung_jacobian_deviation": volume_ratio[in_lungs].std(),
+            "mean_lung_displacement_mm": np.linalg.norm(moved_mm - some_mm, axis=1).mean(),
+            "mean_lung_round_trip_mm": np.linalg.norm(returned_mm - some_mm, axis=1).mean(),
+        }
+        return {name: round(float(value), 4) for name, value in figures.items()}
+
+
+def result_class(summary: dict[str, Any]) -> type[Registration]:
+    """The class that can restore the result with this summary."""
+    if summary["format_version"] > FORMAT_VERSION:
+        raise InputError(f"The result was saved by a later release ({summary['versions']['lungreg']}). Upgrade.")
+    if summary["job"] not in _CLASSES:
+        raise InputError(f"The result comes from `lungreg {summary['job']}`; one of register or ventilation is needed.")
+    module, name = _CLASSES[summary["job"]].split(":")
+    return getattr(import_module(module), name)
+
+
+def load(folder: str | os.PathLike[str] | Registration) -> Registration:
+    """Read what `lungreg register` or `lungreg ventilation` saved. A result in memory passes through."""
+    if isinstance(folder, Registration):
+        return folder
+    home = Path(folder).expanduser()
+    if not (home / SUMMARY).is_file():
+        raise InputError(f"{home} holds no result: there is no {SUMMARY} in it.")
+    try:
+        return _read(home, json.loads((home / SUMMARY).read_text("utf-8")))
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"The result in {home} is damaged: {type(error).__name__}: {error}.") from error
+
+
+def _read(home: Path, summary: dict[str, Any]) -> Registration:
+    kind = result_class(summary)
+    fixed, moving = kind.roles
+    references = json.loads((home / _REFERENCES).read_text("utf-8")) if (home / _REFERENCES).exists() else {}
+    (first, has_first), (second, has_second) = (
+        restore_scan(home / f"{role}.nrrd", f"the {role} scan", summary["inputs"][role], references.get(role, {}))
+        for role in kind.roles
+    )
+
+    def volume(stem: str) -> Volume:
+        return read_volume(home / f"{stem}.nrrd", "the result's file")
+
+    motion = Motion(read_field(home / f"{moving}_to_{fixed}.h5"), read_field(home / f"{fixed}_to_{moving}.h5"))
+    return kind.restored(summary, volume, fixed=first, moving=second, motion=motion, has_scans=has_first and has_second)
+
+
+def _versions() -> dict[str, str]:
+    libraries = {name: sys.modules[name].__version__ for name in ("numpy", "numba", "SimpleITK")}
+    return {"lungreg": VERSION, "python": platform.python_version(), **libraries}
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist()
