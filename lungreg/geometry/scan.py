@@ -3,11 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
+from lungreg.geometry.coverage import AIR_HU as AIR_HU
+from lungreg.geometry.coverage import field_of_view
+from lungreg.geometry.field import Field
+from lungreg.geometry.grid import Array, Grid
 from lungreg.geometry.volume import Volume
 
-AIR_HU = -1000
+_WHOLE = 0.99  # of an interpolated value must come from voxels with data
 
 
 @dataclass(frozen=True)
@@ -44,3 +51,33 @@ class Scan(Volume):
     @property
     def is_hu(self) -> bool:
         return self.stored_range is None
+
+    @cached_property
+    def coverage(self) -> Volume | None:
+        """1 where the scan has data and 0 in its padding, as uint8. None if no padding cuts the subject."""
+        has_data = field_of_view(self.voxels) if self.is_hu else None
+        return None if has_data is None else Volume(has_data.view(np.uint8), self.grid)
+
+    def has_data(self, grid: Grid, field: Field | None = None) -> Array:
+        """For each point `x` of `grid`, whether the scan can be read at `x + u(x)`: in its box and clear of padding."""
+        from lungreg.geometry.resample import resample  # loads numba, which reading a scan does not need
+
+        return resample(self._coverage_or_box, grid, field, outside=0).voxels > _WHOLE
+
+    def has_data_at(self, points_mm: Array) -> Array:
+        """`has_data` for points `[..., 3]`."""
+        from lungreg.geometry.resample import sample
+
+        return sample(self._coverage_or_box, points_mm, outside=0) > _WHOLE
+
+    @property
+    def _coverage_or_box(self) -> Volume:
+        if self.coverage:
+            return self.coverage
+        halves = Grid((2, 2, 2), self.grid.spacing_mm * self.grid.size / 2, 0.0, self.grid.direction)
+        return Volume(np.ones(halves.shape, np.uint8), halves.shifted(self.grid.to_mm(self.grid.size / 4 - 0.5)))
+
+
+def as_scan(volume: Volume) -> Scan:
+    """A volume in HU as a scan, so that it can say where it has data."""
+    return volume if isinstance(volume, Scan) else Scan(volume.voxels, volume.grid)

@@ -19,6 +19,8 @@ class Check:
     message: str
     value: float | None = None
     limit: float | None = None
+    note: str = ""
+    """What the user must be told even if the check passes, such as the lung that a result leaves out."""
 
 
 def all_passed(checks: Iterable[Check]) -> bool:
