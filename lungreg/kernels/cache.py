@@ -1,13 +1,15 @@
-"""Where compiled kernels are kept, and how they are stored and loaded."""
+"""Where compiled kernels are kept, and how they are stored and loaded.
+
+This uses private parts of numba, so pyproject.toml bounds numba's version. Run the tests before raising the bound.
+"""
 
 from __future__ import annotations
 
-import atexit
 import hashlib
 import os
 import pickle
+import re
 import secrets
-import shutil
 import sys
 import tempfile
 import zlib
@@ -15,92 +17,117 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numba
 from numba.core import caching, serialize
+from numba.core.base import BaseContext
+from numba.core.codegen import Codegen
+from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
 
 from lungreg.version import VERSION
 
+_PACKAGE = Path(__file__).parents[1]
+_IMPORT = re.compile(rb"(?m)^from lungreg\.([\w.]+) import")
+_KERNEL_CODE = re.compile(rb"(?m)^(from lungreg\.kernels\.compiler |from numba|import numba)")
 
-class KernelCache(caching.FunctionCache):
-    """numba's cache with two changes.
 
-    Each signature has a file of its own: numba's shared index can give one signature another's code when two
-    processes compile at once. And loading skips the import of numba's whole library of implementations, which only
-    compiling needs and which takes a third of a second.
+class KernelCache(caching.NullCache):
+    """Stands in for numba's cache of one function, which does not serve us for four reasons.
+
+    It misses a change in code that is inlined from another file. Its shared index can give one signature another's
+    code when two processes compile at once. It does not read a folder that it cannot write to. And loading imports
+    numba's whole library of implementations, which only compiling needs and which takes a third of a second.
     """
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(cache_folder())
-        try:
-            super().__init__(function)
-        finally:
-            numba.config.CACHE_DIR = theirs
-        self._cache_file = _Files(cache_folder(), f"{function.__module__}.{function.__qualname__}")
+    def __init__(self, function: Callable[..., object]) -> None:
+        self._name = function.__name__
+        code = function.__code__
+        closure = [cell.cell_contents for cell in function.__closure__ or ()]
+        self._key = function.__qualname__, code.co_code, closure, source_checksum(Path(code.co_filename))
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
+    def load_overload(self, signature: object, context: BaseContext) -> CompileResult | None:
         rtsys.initialize(context)
-        return self._load_overload(signature, context)
+        name = self._file_name(signature, context.codegen())
+        for folder in _folders():
+            with suppress(OSError, EOFError, pickle.UnpicklingError):
+                return CompileResult._rebuild(context, *pickle.loads((folder / name).read_bytes()))
+        return None
 
+    def save_overload(self, signature: object, compiled: CompileResult) -> None:
+        if compiled.library.has_dynamic_globals:  # addresses in this process
+            return
+        for folder in _folders()[-1:]:
+            partial = folder / f"partial-{secrets.token_hex(8)}"
+            with suppress(OSError):  # on a full disk the job can still run
+                try:
+                    partial.write_bytes(serialize.dumps(compiled._reduce()))
+                    partial.replace(folder / self._file_name(signature, compiled.codegen))
+                finally:
+                    partial.unlink(missing_ok=True)
 
-class _Files:
-    def __init__(self, folder: Path, name: str) -> None:
-        self._folder, self._name = folder, name
-
-    def _path(self, key: Any) -> Path:
-        """The key holds the signature, the processor and the function's byte code."""
-        digest = hashlib.sha256(repr((self._name, key)).encode()).hexdigest()
-        return self._folder / f"{self._name.rpartition('.')[2]}-{digest[:20]}.nbc"
-
-    def load(self, key: Any) -> Any:
-        try:
-            return pickle.loads(self._path(key).read_bytes())
-        except (OSError, EOFError, pickle.UnpicklingError):
-            return None
-
-    def save(self, key: Any, code: Any) -> None:
-        partial = self._folder / f"partial-{secrets.token_hex(8)}"
-        with suppress(OSError):  # on a full disk the job can still run
-            try:
-                partial.write_bytes(serialize.dumps(code))
-                partial.replace(self._path(key))
-            finally:
-                partial.unlink(missing_ok=True)
+    def _file_name(self, signature: object, processor: Codegen) -> str:
+        digest = hashlib.sha256(repr((self._key, signature, processor.magic_tuple())).encode()).hexdigest()
+        return f"{self._name}-{digest[:20]}.nbc"
 
 
 @cache
+def source_checksum(file: Path) -> int:
+    """Of `file`, and of the files with kernel code that it imports, however indirectly."""
+    found, waiting = {file}, [file]
+    while waiting:
+        imported = set(_source(waiting.pop())[1]) - found
+        found |= imported
+        waiting += imported
+    return zlib.crc32(repr(sorted(filter(None, (_source(path)[0] for path in found)))).encode())
+
+
+@cache
+def _source(file: Path) -> tuple[int, list[Path]]:
+    """The checksum of a file if it holds kernel code, else 0, and the files of ours that it imports."""
+    text = file.read_bytes() if file.is_file() else b""
+    imported: list[Path] = []
+    for module in _IMPORT.findall(text):
+        path = _PACKAGE.joinpath(*module.decode().split("."))
+        imported += path.glob("*.py") if path.is_dir() else [path.with_suffix(".py")]
+    return zlib.crc32(text) if _KERNEL_CODE.search(text) else 0, imported
+
+
 def cache_folder() -> Path:
-    """The first place for compiled kernels that can be written to.
+    """The folder that new kernels are stored in."""
+    return _folders()[-1]
 
-    Its name changes with any file that holds kernel code, since kernels inline code from other files.
-    """
-    checksum = 0
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        if b"lungreg.kernels.compiler import" in (source := path.read_bytes()) or path.parent.name == "kernels":
-            checksum = zlib.crc32(source, checksum)
-    checked = "-checked" * bool(numba.config.BOUNDSCHECK)
-    name = f"{VERSION}-{checksum:08x}-{sys.implementation.cache_tag}-numba{numba.__version__}{checked}"
-    for home in _cache_homes():
+
+def is_first_use() -> bool:
+    """Whether no kernel has been compiled for this version yet."""
+    return not any(any(folder.glob("*.nbc")) for folder in _folders())
+
+
+@cache
+def _folders() -> list[Path]:
+    """The folders that kernels are read from: all up to the first that can be written to."""
+    folders = []
+    for folder in _places():
+        folders.append(folder)
         with suppress(OSError):
-            (home / name).mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=home / name).close()
-            return home / name
-    folder = tempfile.mkdtemp(prefix="lungreg-kernels-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return Path(folder)
+            folder.mkdir(parents=True, exist_ok=True)
+            (trial := folder / f"partial-{secrets.token_hex(8)}").touch()  # on Windows, tempfile would retry a refusal
+            trial.unlink()
+            break
+    return folders
 
 
-def _cache_homes() -> Iterator[Path]:
+def _places() -> Iterator[Path]:
+    checked = "-checked" * bool(numba.config.BOUNDSCHECK)
+    name = f"{VERSION}-{sys.implementation.cache_tag}-numba{numba.__version__}{checked}"
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
-        yield Path(chosen, "lungreg")
+        yield Path(chosen, "lungreg", name)
     with suppress(RuntimeError):  # a cluster job may have no home
         usual = {"win32": "AppData/Local", "darwin": "Library/Caches"}.get(sys.platform, ".cache")
-        yield Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / usual, "lungreg")
+        yield Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / usual, "lungreg", name)
     if hasattr(os, "getuid"):
-        own = Path(tempfile.gettempdir(), f"lungreg-kernels-{os.getuid()}")
         with suppress(OSError):
+            own = Path(tempfile.gettempdir(), f"lungreg-kernels-{os.getuid()}")
             own.mkdir(mode=0o700, exist_ok=True)
             if own.lstat().st_uid == os.getuid():  # the cache holds code, so never another user's folder
-                yield own
+                yield own / name

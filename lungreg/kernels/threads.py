@@ -12,12 +12,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
-from lungreg.errors import InputError
-
-Item = TypeVar("Item")
-Answer = TypeVar("Answer")
+from lungreg.errors import InputError, LungRegError
 
 _PIECES_PER_THREAD = 4  # evens out slices that hold different amounts of lung
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
@@ -46,8 +43,20 @@ def using_threads(count: int | None) -> Iterator[None]:
 
 @cache
 def _pool(process: int, helpers: int) -> ThreadPoolExecutor:
-    """One pool per process, since threads do not survive a fork."""
-    return ThreadPoolExecutor(helpers, "lungreg")
+    """One pool per process, since threads do not survive a fork. All start now, before any work is handed out."""
+    pool, all_started = ThreadPoolExecutor(helpers, "lungreg"), threading.Event()
+    try:
+        for _ in range(helpers):
+            pool.submit(all_started.wait)
+    except (RuntimeError, MemoryError) as error:
+        pool.shutdown(wait=False, cancel_futures=True)
+        raise LungRegError(
+            f"The system does not let this job start {helpers + 1} threads. Use fewer threads, or raise its limits on "
+            "memory and processes."
+        ) from error
+    finally:
+        all_started.set()
+    return pool
 
 
 class _Batch:
@@ -79,7 +88,7 @@ class _Team:
             self.changed.notify_all()
             return self._next_turn(batch)
 
-    def finish(self, own: _Batch, turn: tuple[_Batch, int] | None = None) -> None:
+    def work_until_done(self, own: _Batch, turn: tuple[_Batch, int] | None = None) -> None:
         while turn := turn or self._next_turn(own):
             (batch, n), turn = turn, None
             try:
@@ -120,13 +129,17 @@ def parallel_map[Item, Answer](function: Callable[[Item], Answer], items: Iterab
     if threads == 1 or len(work) < 2:
         return [function(item) for item in work]
     batch, outer = _Batch(function, work), _team.get()
-    team = outer or _Team()
+    team, pool = outer or _Team(), None if outer else _pool(os.getpid(), threads - 1)
     first = team.open(batch)
     token = _team.set(team)
     try:
-        for _ in range(0 if outer else threads - 1):
-            _pool(os.getpid(), threads - 1).submit(copy_context().run, team.finish, batch)
-        team.finish(batch, first)
+        try:
+            if pool:
+                for _ in range(threads - 1):
+                    pool.submit(copy_context().run, team.work_until_done, batch)
+        except BaseException as error:  # the helpers that have begun wait for the first turn
+            team.interrupt = error
+        team.work_until_done(batch, first)
     finally:
         _team.reset(token)
         answers, batch.answers, batch.items = batch.answers, [], []  # a helper that is still queued holds the batch
