@@ -2,7 +2,14 @@
 
 
 class LungRegError(Exception):
-    """A job could not be done. The message names the cause."""
+    """A job could not be done. The message names the cause, in words that suit any interface.
+
+    `option` is the job's option that would mend it. The command adds its flag, and the panel its label.
+    """
+
+    def __init__(self, *message: object, option: str | None = None) -> None:
+        super().__init__(*message)
+        self.option = option
 
 
 class InputError(LungRegError, ValueError):
