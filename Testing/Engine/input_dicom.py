@@ -67,6 +67,34 @@ def ct_slices(volume, intercept=-1024, **tags):
     ]
 
 
+def uneven_slices(volume, kept, **tags):
+    """Only the slices `kept`, numbered without a break."""
+    slices = ct_slices(volume, **tags)
+    for number, k in enumerate(kept, 1):
+        slices[k].InstanceNumber = number
+    return [slices[k] for k in kept]
+
+
+def spect(volume, step=1, **tags):
+    """A reconstructed SPECT, stored from the feet up, or with a `step` of -1 from the head down."""
+    grid = volume.grid.cropped(np.s_[::step, :, :])
+    detector = item(
+        ImagePositionPatient=decimals(grid.origin_mm), ImageOrientationPatient=decimals(grid.direction.T[:2].ravel())
+    )
+    defaults = {
+        "Modality": "NM",
+        "ImageType": ["ORIGINAL", "PRIMARY", "RECON TOMO", "EMISSION"],
+        "DetectorInformationSequence": [detector],
+        "PixelSpacing": decimals(grid.spacing_mm[1::-1]),
+        "SpacingBetweenSlices": decimals([step * grid.spacing_mm[2]]),
+        "NumberOfFrames": grid.shape[0],
+        "SliceVector": list(range(1, grid.shape[0] + 1)),
+    }
+    return instance(
+        uid.NuclearMedicineImageStorage, **defaults | pixel_tags(volume.voxels[::step].astype("<u2")) | tags
+    )
+
+
 def enhanced_ct(volumes, percents=None):
     """One multi-frame image, with an intercept that changes from frame to frame."""
     grid, frames, planes = volumes[0].grid, [], []

@@ -16,7 +16,17 @@ from lungreg.io.dicom.series import read_series, series_meant
 from lungreg.io.images import from_sitk, to_sitk
 from lungreg.io.phases import find_phases
 from lungreg.io.scans import load_scan
-from Testing.Engine.input_dicom import bystanders, ct_slices, enhanced_ct, pixel_tags, save, save_export
+from Testing.Engine.input_dicom import (
+    bystanders,
+    compressed,
+    ct_slices,
+    enhanced_ct,
+    pixel_tags,
+    save,
+    save_export,
+    spect,
+    uneven_slices,
+)
 
 
 @pytest.fixture(scope="module")
@@ -146,14 +156,95 @@ def test_a_missing_slice_is_refused_with_its_neighbours(small, tmp_path):
         load_scan(tmp_path)
 
 
-@pytest.mark.parametrize(("shift", "cause"), [((0, 0, 0.3), "uneven slice spacing"), ((1, 0, 0), "out of line")])
-def test_slices_off_an_even_stack_are_refused_by_name(small, tmp_path, shift, cause):
+def test_slices_off_an_even_stack_are_refused_by_name(small, tmp_path):
     slices = ct_slices(small)
     for k in range(5, 8):
-        slices[k].ImagePositionPatient = [f"{x:.3f}" for x in small.grid.to_mm(np.add((0, 0, k), shift))]
+        slices[k].ImagePositionPatient = [f"{x:.3f}" for x in small.grid.to_mm((1, 0, k))]
     files = save(slices, tmp_path)
-    with pytest.raises(InputError, match=f"{cause}: {files[4].name} "):
+    with pytest.raises(InputError, match=f"out of line: {files[4].name} "):
         load_scan(tmp_path)
+
+
+def ramp_on(grid):
+    return Volume(np.rint(grid.points_mm() @ (1, -2, 5)).astype(np.int16), grid)
+
+
+THIN = Grid((61, 20, 24), (2, 2.5, 1), (3, -8, -30), [[0.8, 0, 0.6], [0, 1, 0], [-0.6, 0, 0.8]])
+
+
+@pytest.mark.parametrize(
+    "kept",
+    [np.r_[0:20:5, 20:40:2, 40:61:5], np.r_[0:12:4, 12:61:2], np.r_[0:30:3, 31:61:3], [0, 1, 7, 9, 19, 22, 30, 31, 36]],
+    ids=["thin in the middle", "a few doubled gaps", "one odd gap", "any"],
+)
+def test_uneven_slices_are_resampled(tmp_path, kept):
+    slices = uneven_slices(ramp_on(THIN), kept)
+    save(slices, tmp_path)
+    series = series_meant(tmp_path)
+    volume = read_series(series)
+    assert np.abs(volume.voxels - ramp_on(volume.grid).voxels).max() <= 1
+    assert volume.grid.to_mm((0, 0, volume.grid.shape[0] - 1)) == pytest.approx(THIN.to_mm((0, 0, kept[-1])), abs=1e-4)
+    assert [one.sop_instance_uid for one in series.sources] == [one.SOPInstanceUID for one in slices]
+
+
+@pytest.mark.parametrize("lost", [[8], [7, 9], range(3, 12)])
+def test_a_slice_missing_among_uneven_ones_is_refused(tmp_path, lost):
+    slices = uneven_slices(ramp_on(THIN), np.r_[0:20:5, 20:40:2, 40:61:5])
+    save([one for k, one in enumerate(slices) if k not in lost], tmp_path)
+    with pytest.raises(InputError, match="a missing slice"):
+        read_series(series_meant(tmp_path))
+
+
+def test_two_passes_at_other_heights_are_not_taken_for_uneven_slices(tmp_path):
+    shared = uid.generate_uid()
+    passes = [ct_slices(ramp_on(THIN), SeriesInstanceUID=shared, AcquisitionNumber=n)[n::3] for n in range(2)]
+    save(passes[0] + passes[1], tmp_path)
+    with pytest.raises(InputError, match="holds 2 scans"):
+        series_meant(tmp_path)
+
+
+@pytest.mark.parametrize("also", [(), ("FrameOfReferenceUID", "StudyInstanceUID")])
+def test_a_series_uid_for_each_slice(small, tmp_path, also):
+    scans = [ct_slices(brighter(small, n), SeriesNumber=n) for n in range(2)]
+    for dataset in scans[0] + scans[1]:
+        dataset.update({keyword: uid.generate_uid() for keyword in ("SeriesInstanceUID", *also)})
+    save(scans[0], tmp_path / "one")
+    assert_same(load_scan(tmp_path / "one"), small)
+    files = save(scans[0] + scans[1], tmp_path / "two")
+    assert_same(load_scan(files[-1]), brighter(small, 1))
+    with pytest.raises(InputError, match="holds 2 scans"):
+        load_scan(tmp_path / "two")
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_spect_is_stacked_by_the_sign_of_its_spacing(small, tmp_path, step):
+    counts = brighter(small, 1100)
+    files = save([spect(counts, step), *ct_slices(small)], tmp_path)
+    assert_same(read_series(series_meant(files[0])), counts)
+    assert_same(read_series(series_meant(tmp_path, functional=True)), counts)
+    assert_same(load_scan(tmp_path), small)
+
+
+@pytest.mark.parametrize(
+    ("tags", "cause"),
+    [
+        ({"ImageType": ["ORIGINAL", "PRIMARY", "TOMO", "EMISSION"]}, "not been reconstructed"),
+        ({"SpacingBetweenSlices": None}, "without SpacingBetweenSlices"),
+        ({"SliceVector": [1, 2, 3, 4] * 2, "TimeSlotVector": [1] * 4 + [2] * 4}, "holds 2 scans"),
+    ],
+)
+def test_a_spect_that_is_not_one_volume_is_refused(small, tmp_path, tags, cause):
+    (file,) = save([spect(brighter(small, 1100), 1, **tags)], tmp_path)
+    with pytest.raises(InputError, match=cause):
+        series_meant(file)
+
+
+@pytest.mark.parametrize("codec", [None, "RLE"])
+def test_a_multi_frame_pet_is_rescaled_frame_by_frame(small, tmp_path, codec):
+    dataset = enhanced_ct([small])
+    dataset.update({"Modality": "PT", "SOPClassUID": uid.EnhancedPETImageStorage})
+    (file,) = save([compressed(dataset, codec, None) if codec else dataset], tmp_path)
+    assert_same(read_series(series_meant(file)), small)
 
 
 @pytest.mark.parametrize("new_uid", [False, True])

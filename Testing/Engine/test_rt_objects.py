@@ -7,6 +7,7 @@ import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
+from pydicom.sr.codedict import codes
 from scipy.ndimage import gaussian_filter
 from scipy.spatial.transform import Rotation
 
@@ -24,7 +25,7 @@ from lungreg.io.dicom.series import read_series, series_meant
 from lungreg.io.dicom.spatial_registration import write_registration
 from lungreg.io.images import from_sitk
 from lungreg.io.segmentations import write_segments
-from Testing.Engine.input_dicom import ct_slices, decimals, save
+from Testing.Engine.input_dicom import decimals, save, uneven_slices
 from Testing.Engine.planning_dicom import (
     ball_contours,
     dicom_errors,
@@ -45,8 +46,8 @@ def ramp(points_mm):
     return 40 + points_mm @ (0.1, -0.15, 0.3)
 
 
-def dicom_scan(grid, folder, **tags):
-    save(ct_slices(Volume(np.zeros(grid.shape, np.int16), grid), **tags), folder)
+def dicom_scan(grid, folder, kept=None, **tags):
+    save(uneven_slices(Volume(np.zeros(grid.shape, np.int16), grid), kept or range(grid.shape[0]), **tags), folder)
     series = series_meant(folder)
     volume = read_series(series)
     return Scan(volume.voxels, volume.grid, dicom=series.identity, dicom_slices=series.sources)
@@ -163,6 +164,39 @@ def test_simpleitk_reads_the_pet_series_as_the_map(tmp_path, size):
     assert back.grid.matches(ct.grid)
     assert back.voxels == pytest.approx(map.voxels, abs=2e-5 * size)
     assert dicom_errors(files[3]) == set()
+
+
+@pytest.mark.parametrize(
+    ("position", "meanings"), [("HFS", ("supine", "headfirst")), ("FFDL", ("left lateral decubitus", "feet-first"))]
+)
+def test_the_pet_series_says_how_the_patient_lay(tmp_path, position, meanings):
+    ct = dicom_scan(AXIAL, tmp_path / "ct", PatientPosition=position)
+    file = write_pet_series(Volume(ramp(ct.grid.points_mm()), ct.grid), ct, tmp_path / "pet", "Map", "A test")[0]
+    image = pydicom.dcmread(file)
+    (lying,), (entry,) = image.PatientOrientationCodeSequence, image.PatientGantryRelationshipCodeSequence
+    (posture,) = lying.PatientOrientationModifierCodeSequence
+    assert (lying.CodeMeaning, posture.CodeMeaning, entry.CodeMeaning) == ("recumbent", *meanings)
+    for code, group in ((lying, codes.cid19), (posture, codes.cid20), (entry, codes.cid21)):
+        assert (code.CodeValue, code.CodingSchemeDesignator, code.CodeMeaning) in [
+            c[:3] for c in group.concepts.values()
+        ]
+    assert dicom_errors(file) == set()
+
+
+def test_exports_lie_on_the_original_slices_of_an_uneven_ct(tmp_path):
+    kept = [0, 2, 4, 5, 6, 7, 9, 11]
+    ct = dicom_scan(OBLIQUE, tmp_path / "ct", kept)
+    files = write_pet_series(Volume(ramp(ct.grid.points_mm()), ct.grid), ct, tmp_path / "pet", "Map", "A test")
+    for k, image in zip(kept, map(pydicom.dcmread, files), strict=True):
+        assert np.array(image.ImagePositionPatient, float) == pytest.approx(OBLIQUE.to_mm((0, 0, k)), abs=1e-4)
+        assert image.pixel_array * image.RescaleSlope == pytest.approx(ramp(OBLIQUE.points_mm()[k]), abs=0.01)
+    write_structures({"Sponge": sponge(ct.grid)}, ct, ct.dicom, tmp_path / "rs.dcm", "Test")
+    levels = {
+        (contour.ContourImageSequence[0].ReferencedSOPInstanceUID, level)
+        for contour in pydicom.dcmread(tmp_path / "rs.dcm").ROIContourSequence[0].ContourSequence
+        for level in OBLIQUE.to_index(np.reshape(contour.ContourData, (-1, 3)))[:, 2].round(3)
+    }
+    assert levels == {(image.sop_instance_uid, k) for image, k in zip(ct.dicom_slices, kept, strict=True)}
 
 
 @pytest.mark.parametrize("direction", [TURN, TURN * (1, 1, -1)], ids=["right-handed", "left-handed"])

@@ -20,6 +20,7 @@ from lungreg.geometry.segment import Segment, unused_name
 from lungreg.io.dicom.objects import (
     RESEARCH_ONLY,
     Identity,
+    image_levels,
     image_references,
     item,
     new_object,
@@ -146,12 +147,14 @@ def _referenced_frame(dataset: Dataset, scan: Scan) -> Dataset:
 
 def _drawn(number: int, segment: Segment, scan: Scan) -> Dataset:
     contours = [_contour(kind, points_mm) for kind, points_mm in segment.markers]
+    nearest = np.floor(image_levels(scan) + 0.5) if scan.dicom_slices else np.empty(0)
     for k, points_mm in traced(segment):
-        if scan.dicom_slices:  # exactly on the image, whose position the even grid may have rounded
-            points_mm += np.subtract(scan.dicom_slices[k].position_mm, scan.grid.to_mm((0, 0, k)))
-        contours.append(_contour("CLOSED_PLANAR", points_mm))
-        if scan.dicom_slices:
-            contours[-1].ContourImageSequence = image_references(scan, [k])
+        if not scan.dicom_slices:
+            contours.append(_contour("CLOSED_PLANAR", points_mm))
+        for n in np.flatnonzero(nearest == k).tolist():  # exactly on the image, which the even grid may have left
+            shift_mm = scan.dicom_slices[n].position_mm - scan.grid.to_mm((0, 0, k))
+            contours.append(_contour("CLOSED_PLANAR", points_mm + shift_mm))
+            contours[-1].ContourImageSequence = image_references(scan, [n])
     roi = item(ReferencedROINumber=number)
     if segment.colour:
         roi.ROIDisplayColor = [round(255 * value) for value in segment.colour]

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -18,14 +17,13 @@ from lungreg.geometry.scan import DicomSlice
 from lungreg.geometry.volume import Volume
 from lungreg.io.dicom.files import dicom_files
 from lungreg.io.dicom.slices import IDENTITY, PHASE_TAGS, HeaderReader, Slice, read_values
+from lungreg.io.dicom.spacing import even_count, interpolated, is_even, missing_after, tolerance_mm
 from lungreg.io.files import describe, natural_key
 from lungreg.io.images.limits import MIN_SCAN_SIDE_VOXELS, check_scan_grid
 
-Item = TypeVar("Item")
-
 _SAME_PLACE_MM = 0.01
-_ROUNDING_MM = 0.11  # scanners write positions with as little as one decimal
 _LISTED = 24
+_OF_A_SERIES = ("PatientID", "StudyInstanceUID", "FrameOfReferenceUID", "SeriesNumber", "SeriesDescription")
 _PROJECTION = re.compile(r"(?i)(?<![a-z])t?(mip|m(ax|in)[-_ ]?ip|m(ax|in)\w* intensity|(?<=\\)m(ax|in)imum)(?![a-z])")
 
 
@@ -87,11 +85,11 @@ def find_series(path: str | os.PathLike[str], name: str = "the scan") -> list[Se
     elif path.is_dir() or path.name.upper() == "DICOMDIR":
         files = dicom_files(path if path.is_dir() else path.parent)
     else:
-        raise InputError(f"{what} is a DICOM file, but no slice of a scan: an RT object, a scout or a picture.")
+        raise InputError(
+            f"{what} is a DICOM file, but no slice of a scan: an RT object, a scout, a picture, or SPECT projections "
+            "that have not been reconstructed."
+        )
     slices = [one for file in files for one in reader.slices(file)]
-    if named:
-        uid = named[0].tags.get("SeriesInstanceUID")
-        slices = [one for one in slices if one.tags.get("SeriesInstanceUID") == uid]
     if not slices:
         raise InputError(
             f"{what} holds no DICOM "
@@ -99,7 +97,8 @@ def find_series(path: str | os.PathLike[str], name: str = "the scan") -> list[Se
         )
     found = [
         Series(tuple(volume), path, part)
-        for series in grouped(slices, lambda one: one.tags.get("SeriesInstanceUID"))
+        for series in _by_series(slices)
+        if not named or any(one.file == path for one in series)
         for stack in _parallel(series)
         for part, volume in _volumes(stack, what)
     ]
@@ -108,11 +107,14 @@ def find_series(path: str | os.PathLike[str], name: str = "the scan") -> list[Se
     )
 
 
-def series_meant(path: str | os.PathLike[str], name: str = "the scan") -> Series:
-    """The one volume that a folder or a file stands for, or an `InputError` that lists those to choose from."""
+def series_meant(path: str | os.PathLike[str], name: str = "the scan", *, functional: bool = False) -> Series:
+    """The one volume that a folder or a file stands for, or an `InputError` that lists those to choose from.
+
+    That is the CT of a PET/CT or SPECT/CT; or with `functional`, the other series.
+    """
     path = Path(path).expanduser()
-    found = find_series(path, name)
-    found = likeliest(preferred(found, lambda series: path in series.files))
+    found = preferred(find_series(path, name), lambda series: path in series.files)
+    found = likeliest(preferred(found, lambda series: series.modality != "CT") if functional else found)
     if len(found) > 1:
         raise InputError(
             f"{describe(name, path)} holds {len(found)} scans. Choose one by giving a file of it instead, or give the "
@@ -150,18 +152,36 @@ def listing(found: Sequence[Series]) -> str:
 
 
 def read_series(series: Series, name: str = "the scan") -> Volume:
-    """The rescaled values, as int16 if they fit and otherwise as float32. A tilted gantry gives a sheared grid."""
+    """The rescaled values, as int16 if they fit and otherwise as float32.
+
+    A tilted gantry gives a sheared grid. Slices with uneven gaps are resampled to even ones.
+    """
     what = describe(name, series.path)
     if series.tags.get("SamplesPerPixel", "1") != "1":
         raise InputError(f"{what} is an RGB image; a scan with one value in each voxel is needed.")
     grid = _grid(series.slices, what)
-    voxels: Array = np.empty(grid.shape, np.int16)
+    voxels: Array = np.empty((len(series.slices), *grid.shape[1:]), np.int16)
     for numbered in grouped(enumerate(series.slices), lambda pair: pair[1].file):
         for (k, _), values in zip(numbered, read_values([one for _, one in numbered], what), strict=True):
             if voxels.dtype == np.int16 and (values.dtype.kind == "f" or values.min() < -32768 or values.max() > 32767):
                 voxels = voxels.astype(np.float32)
             voxels[k] = values
+    if not is_even(heights := _heights_mm(series.slices)):
+        voxels = interpolated(voxels, heights, np.linspace(heights[0], heights[-1], grid.shape[0]))
     return Volume(voxels, grid)
+
+
+def _by_series(slices: list[Slice]) -> list[list[Slice]]:
+    """Some anonymisers give each slice a series UID of its own. Such slices go by whatever they still share."""
+    series = grouped(slices, lambda one: one.tags.get("SeriesInstanceUID"))
+    lone = [group[0] for group in series if len(group) == 1]
+
+    def traits(one: Slice) -> list[tuple[str, object]]:
+        return [("folder", one.file.parent), *((tag, one.tags.get(tag)) for tag in _OF_A_SERIES)]
+
+    counts = Counter(trait for one in lone for trait in traits(one))
+    joined = grouped(lone, lambda one: (one.tags.get("Modality"), *(its for its in traits(one) if counts[its] > 1)))
+    return [group for group in series if len(group) > 1] + joined
 
 
 def _normal(one: Slice) -> Array:
@@ -199,13 +219,27 @@ def _volumes(stack: list[Slice], what: str) -> list[tuple[str, list[Slice]]]:
     """Split a stack that passes through the same places several times. What cannot be split is refused when read."""
     places = len(_places(stack))
     if places == len(stack):
-        return [("", stack)]
+        return _interleaved(stack) or [("", stack)]
     distinct = [one for place in _places(stack) for one in _without_copies(place, what)]
     for names in _namings(distinct, places):
-        parts = {name: [one for one, its in zip(distinct, names, strict=True) if its == name] for name in set(names)}
+        parts = _parts(distinct, names)
         if all(len(_places(part)) == len(part) > places / 2 for part in parts.values()):
             return list(parts.items())
     return [("", distinct)]
+
+
+def _interleaved(stack: list[Slice]) -> list[tuple[str, list[Slice]]]:
+    """Two passes over the same anatomy, at other heights, would pass for one stack with uneven gaps."""
+    if not is_even(heights := _heights_mm(stack)):
+        for names in _namings(stack, len(stack) // 2):
+            parts = _parts(stack, names)
+            if len(parts) > 1 and all(np.ptp(_heights_mm(part)) > 0.6 * np.ptp(heights) for part in parts.values()):
+                return list(parts.items())
+    return []
+
+
+def _parts(stack: list[Slice], names: list[str]) -> dict[str, list[Slice]]:
+    return {name: [one for one, its in zip(stack, names, strict=True) if its == name] for name in set(names)}
 
 
 def _namings(stack: list[Slice], places: int) -> Iterator[list[str]]:
@@ -243,31 +277,24 @@ def _grid(slices: Sequence[Slice], what: str) -> Grid:
     if count > 1 and gaps.min() <= _SAME_PLACE_MM:
         k = int(gaps.argmin())
         raise InputError(f"{what} has a doubled slice: {named(k)} and {named(k + 1)} differ, but lie in one place.")
-    step = (positions[-1] - positions[0]) / (count - 1) if count > 1 else _normal(first)
+    even = count if is_even(heights) else even_count(heights)
     matrix = np.eye(4)
     matrix[:3, :2] = np.reshape(first.orientation, (2, 3)).T * first.pixel_mm
-    matrix[:3, 2], matrix[:3, 3] = step, positions[0]
+    matrix[:3, 2] = (positions[-1] - positions[0]) / (even - 1) if count > 1 else _normal(first)
+    matrix[:3, 3] = positions[0]
     with np.errstate(invalid="ignore"):
-        grid = Grid.from_matrix((count, *first.shape), matrix)
+        grid = Grid.from_matrix((even, *first.shape), matrix)
     check_scan_grid(grid, what)
-    strays_mm = np.linalg.norm(positions - positions[0] - np.outer(np.arange(count), step), axis=1)
-    usual = float(np.median(gaps))
-    tolerance_mm = min(_ROUNDING_MM, usual / 4)
-    if strays_mm.max() <= tolerance_mm:
-        return grid
-    odd = np.flatnonzero(np.abs(gaps - usual) > tolerance_mm)
-    if odd.size == 0:
-        k = int(strays_mm.argmax())
-        raise InputError(f"{what} has slices out of line: {named(k)} is {strays_mm[k]:.2g} mm from an even stack.")
-    k, steps = int(odd[0]), gaps[odd] / usual
-    is_missing = odd.size < count / 4 and steps.min() > 1.5 and np.abs(steps - np.rint(steps)).max() < 0.1
-    raise InputError(
-        f"{what} has {'a missing slice' if is_missing else 'uneven slice spacing'}: {named(k)} and {named(k + 1)} are "
-        f"{gaps[k]:.4g} mm apart, where most slices are {usual:.4g} mm apart"
-        + (f", and so it is in {odd.size - 1} more places" if odd.size > 1 else "")
-        + (
-            ". Export the whole series again."
-            if is_missing
-            else ". Resample it to even slices, as Slicer can on import."
+    if (missing := missing_after(heights, [one.tags.get("InstanceNumber", "") for one in slices])).size:
+        k = int(missing[0])
+        raise InputError(
+            f"{what} has a missing slice: {named(k)} and {named(k + 1)} are {gaps[k]:.4g} mm apart, where most slices "
+            f"are {np.median(gaps):.4g} mm apart"
+            + (f", and so it is in {missing.size - 1} more places" if missing.size > 1 else "")
+            + ". Export the whole series again."
         )
-    )
+    strays_mm = np.linalg.norm(grid.to_index(positions)[:, :2] * grid.spacing_mm[:2], axis=1)
+    if strays_mm.max() > 1.5 * tolerance_mm(heights):  # rounding, along both axes
+        k = int(strays_mm.argmax())
+        raise InputError(f"{what} has slices out of line: {named(k)} is {strays_mm[k]:.2g} mm beside the stack.")
+    return grid

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import MutableSequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,7 @@ from lungreg.geometry.scan import AIR_HU
 from lungreg.io.dicom.files import parsing, read_dataset
 from lungreg.io.files import itk_name
 from lungreg.io.hounsfield import METAL_HU
+from lungreg.io.images.limits import MAX_PHASES, MAX_SIDE_VOXELS
 
 if TYPE_CHECKING:
     from pydicom import Dataset  # takes 0.2 s, so it is loaded only when there is DICOM to read
@@ -29,20 +31,22 @@ IDENTITY = (
 )  # fmt: skip
 PHASE_TAGS = (
     "NominalPercentageOfRespiratoryPhase", "TemporalPositionIndex", "TemporalPositionIdentifier", "SeriesDescription",
-    "ImageComments", "TriggerTime", "ConvolutionKernel", "ImageType", "AcquisitionNumber",
+    "ImageComments", "ScanOptions", "TriggerTime", "ConvolutionKernel", "ImageType", "AcquisitionNumber",
 )  # fmt: skip
 """Where scanners tell the volumes of one series apart."""
 _IMAGE = (
     "SOPInstanceUID", "InstanceNumber", "Rows", "Columns", "SamplesPerPixel", "PhotometricInterpretation",
     "ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "RescaleSlope", "RescaleIntercept",
-    "PixelPaddingValue",
+    "PixelPaddingValue", "NumberOfFrames", "SpacingBetweenSlices", "SliceVector", "TimeSlotVector",
 )  # fmt: skip
 _GROUPS = ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence")
+_DETECTORS = "DetectorInformationSequence"
 _MACROS = (
     "PlanePositionSequence", "PlaneOrientationSequence", "PixelMeasuresSequence", "PixelValueTransformationSequence",
     "FrameContentSequence", "RespiratorySynchronizationSequence", "CTReconstructionSequence",
 )  # fmt: skip
 _NOT_SCANS = {"RTDOSE", "RTIMAGE", "RTSTRUCT", "RTPLAN", "RTRECORD", "SEG", "REG", "SR", "PR", "KO", "DOC"}
+_RLE = "1.2.840.10008.1.2.5"
 _CT_IMAGE = "1.2.840.10008.5.1.4.1.1.2"
 
 
@@ -75,7 +79,7 @@ class HeaderReader:
 
         self.what = what
         self._keywords = {int(Tag(keyword)): keyword for keyword in (*IDENTITY, *PHASE_TAGS, *_IMAGE)}
-        self._wanted = [*self._keywords, *map(Tag, _GROUPS)]
+        self._wanted = [*self._keywords, *map(Tag, (*_GROUPS, _DETECTORS))]
         self._decoded: dict[tuple[Any, ...], str] = {}
 
     def slices(self, file: Path) -> list[Slice]:
@@ -89,10 +93,39 @@ class HeaderReader:
                 tags |= self._macros(header.get(_GROUPS[0], []))
                 found = [(n, tags | self._macros([frame])) for n, frame in enumerate(frames, 1)]
                 return [_slice(file, n, tags) for n, tags in found if "ImagePositionPatient" in tags]
+            if tags.get("Modality") == "NM" or int(tags.get("NumberOfFrames", 1)) > 1:
+                detectors = [self._tags(detector) for detector in header.get(_DETECTORS) or []]
+                return self._stacked_frames(file, tags | (detectors[0] if detectors else {}))
             if "Rows" in tags and "ImagePositionPatient" not in tags:
                 return []
             is_ct = tags.get("SOPClassUID", header.file_meta.get("MediaStorageSOPClassUID")) == _CT_IMAGE
             return [_slice(file, None, tags)] if is_ct or "Rows" in tags else []
+
+    def _stacked_frames(self, file: Path, tags: dict[str, str]) -> list[Slice]:
+        """A reconstructed SPECT places only its first frame. The rest follow at a signed spacing (C.8.4.15)."""
+        kinds = tags.get("ImageType", "").split("\\")
+        is_projections = not {"STATIC", "DYNAMIC", "GATED", "WHOLE BODY", "TOMO", "GATED TOMO"}.isdisjoint(kinds[2:3])
+        if "ImagePositionPatient" not in tags or (tags.get("Modality") == "NM" and is_projections):
+            return []
+        first, count = _slice(file, None, tags), int(tags.get("NumberOfFrames", 1))
+        if count == 1:
+            return [first]
+        if not (spacing_mm := float(tags.get("SpacingBetweenSlices", 0))):
+            raise InputError(f"{self.what} has frames without SpacingBetweenSlices, so their places are unknown.")
+        if count > MAX_PHASES * MAX_SIDE_VOXELS:
+            raise ValueError("too many frames")
+        step_mm = spacing_mm * np.cross(first.orientation[:3], first.orientation[3:])
+        numbers = map(int, tags["SliceVector"].split("\\")) if "SliceVector" in tags else range(1, count + 1)
+        gates = tags["TimeSlotVector"].split("\\") if "TimeSlotVector" in tags else [""] * count
+        return [
+            replace(
+                first,
+                frame=frame,
+                tags=tags | {"TemporalPositionIndex": gate},
+                position_mm=tuple((first.position_mm + (number - 1) * step_mm).tolist()),
+            )
+            for frame, number, gate in zip(range(1, count + 1), numbers, gates, strict=True)
+        ]
 
     def _macros(self, groups: list[Dataset]) -> dict[str, str]:
         items = [item for group in groups for macro in _MACROS for item in group.get(macro) or []]
@@ -107,8 +140,14 @@ class HeaderReader:
                 if key not in self._decoded:
                     self._decoded[key] = _text(dataset[tag].value)
                 if text := self._decoded[key]:
-                    tags[keyword] = text
+                    tags[keyword] = _scan_phase(text) if keyword == "ScanOptions" else text
         return tags
+
+
+def _scan_phase(options: str) -> str:
+    """Siemens writes the phase as TP10PC, among options that differ from slice to slice."""
+    found = re.search(r"TP(\d+)PC", options)
+    return f"{int(found[1])}%" if found else ""
 
 
 def _text(value: Any) -> str:
@@ -141,7 +180,7 @@ def read_values(slices: list[Slice], what: str) -> list[Array]:
     with parsing(first.file, what):
         dataset = read_dataset(first.file)
         syntax = dataset.file_meta.TransferSyntaxUID
-        if not syntax.is_compressed:
+        if not syntax.is_compressed or (first.frame and syntax == _RLE):
             stored = dataset.pixel_array.reshape(-1, *first.shape)
             return [_rescaled(stored[(one.frame or 1) - 1], one) for one in slices]
         # Of a compressed file that ends early, pydicom drops the pixels, where GDCM might make some up.
@@ -171,8 +210,10 @@ def _unpadded(values: Array, one: Slice) -> Array:
 def _decompressed(slices: list[Slice], compression: str, what: str) -> list[Array]:
     """Through ITK's GDCM, which has the JPEG codecs that pydicom lacks, and applies one rescale to a whole file."""
     first = slices[0]
-    if len({one.rescale for one in slices}) > 1 or first.tags.get("PhotometricInterpretation") == "MONOCHROME1":
-        raise InputError(f"{what} is compressed, and inverted or rescaled frame by frame. Export it uncompressed.")
+    if first.tags.get("PhotometricInterpretation") == "MONOCHROME1":
+        raise InputError(f"{what} is compressed and inverted. Export it uncompressed.")
+    if len({one.rescale for one in slices}) > 1:
+        raise InputError(f"{what} is compressed, and rescaled frame by frame. Export it uncompressed.")
     try:
         with itk_name(first.file) as name:
             image = sitk.ReadImage(name, imageIO="GDCMImageIO")
