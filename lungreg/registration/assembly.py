@@ -9,8 +9,9 @@ from lungreg.geometry.field_algebra import field_on, fitted, invert, move_points
 from lungreg.geometry.grid import Array, Box, Grid
 from lungreg.geometry.resample import regrid
 from lungreg.kernels.threads import side_by_side
-from lungreg.registration.pair import Pair, View
+from lungreg.registration.pair import Pair
 from lungreg.registration.unfolding import unfolded
+from lungreg.registration.view import View
 
 _RAMP = 0.15, 0.45  # the shares of lung in a point's surroundings between which the lungs' field takes over
 _LUNG_MOBILITY = 0.05

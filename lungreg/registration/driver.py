@@ -13,7 +13,7 @@ from lungreg.geometry.field_algebra import invert
 from lungreg.geometry.volume import Volume
 from lungreg.kernels.threads import parallel_map
 from lungreg.progress import Progress
-from lungreg.registration.pair import View
+from lungreg.registration.view import View
 from lungreg.settings.registration import Part
 
 Level = TypeVar("Level")
@@ -29,6 +29,8 @@ class Direction[Layer, Answer]:
 
     fixed: Layer
     moving: Layer
+    views: tuple[View, View]
+    """What `fixed` and `moving` were made from."""
     prior: Field
     """What the levels before have found, from `fixed` to `moving`."""
     earlier: Answer | None
@@ -83,7 +85,9 @@ def _run_level[Level](
     def solve(side: int) -> tuple[Field, Any]:
         prior = motion.backward if side else motion.forward
         random = np.random.default_rng([*seed, side])
-        direction = Direction(layers[side], layers[1 - side], prior, earlier[side], side == 0, random)
+        direction = Direction(
+            layers[side], layers[1 - side], (views[side], views[1 - side]), prior, earlier[side], side == 0, random
+        )
         answer = stages.search(level, direction)
         return stages.densify(level, direction, answer), answer
 

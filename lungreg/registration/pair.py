@@ -1,71 +1,36 @@
 """The input preparation that all methods and presets share.
 
-The two scans are put in an order that does not depend on the user's, turned into a frame whose axes are the first
-scan's, and shifted until their lungs overlap. Everything after this works on grids that are parallel to the frame.
+The two scans are put in an order that does not depend on the user's, and into a frame whose axes are the first scan's
+and in which the subject has an adult's size. The second is shifted, and if need be turned, until the lungs overlap.
+Everything after this works on grids that are parallel to the frame, in the frame's millimetres.
 """
 
 from __future__ import annotations
 
 import zlib
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from lungreg.errors import InputError
 from lungreg.features.lung_masks import volume_ml
+from lungreg.features.subject_size import subject_size
 from lungreg.geometry.field import Field, Motion
 from lungreg.geometry.field_algebra import mapped
 from lungreg.geometry.grid import Array, Grid
-from lungreg.geometry.resample import regrid, resample
-from lungreg.geometry.scan import AIR_HU, Scan
-from lungreg.geometry.smoothing import box_mean
+from lungreg.geometry.resample import regrid
+from lungreg.geometry.scan import Scan
 from lungreg.geometry.volume import Volume
 from lungreg.kernels.threads import parallel_map
-from lungreg.registration.alignment import lung_shift_mm
+from lungreg.registration.alignment import Outline, Pose, lung_pose, lung_shift_mm
+from lungreg.registration.view import OUTLINE_MM, View, in_box
 from lungreg.settings.registration import Part
 
-_OUTLINE_MM = 5.0
-_MARGIN_MM = 10.0
 _TISSUE_HU = -500
 _LEAST_LUNG_ML = 10
 _TOP_HU = {"lungs": -300, "body": 1000}  # to the lungs, ribs look like any tissue, so that they cannot hold them back
-
-
-@dataclass(frozen=True, eq=False)
-class View:
-    """The lungs or the whole body of one scan, in the pair's frame."""
-
-    scan: Volume
-    region: Volume
-    """From 0 to 1, on a coarse grid: how much of a voxel belongs to the part."""
-    top_hu: float
-
-    @cached_property
-    def corners_mm(self) -> Array:
-        """The box around the region and its margin, as far as the scan reaches."""
-        box = Volume(self.region.voxels > 0.3, self.region.grid).bounding_box(_MARGIN_MM)
-        return self.region.grid.cropped(box).corners_mm()
-
-    def grid(self, spacing_mm: ArrayLike) -> Grid:
-        return Grid.around(self.corners_mm, spacing_mm)
-
-    @cached_property
-    def voxel_mm(self) -> Array:
-        """The scan's spacing along the frame's axes."""
-        return self.scan.grid.spacing_mm[np.abs(self.scan.grid.direction).argmax(axis=1)]
-
-    def image(self, grid: Grid) -> Volume:
-        """The scan on a grid, as float32 HU between air and `top_hu`."""
-        image = regrid(self.scan, grid, cubic=True)
-        image.voxels.clip(AIR_HU, self.top_hu, out=image.voxels)
-        return image
-
-    def inside(self, grid: Grid, margin_mm: float = 0.0) -> Array:
-        """Which points of a grid lie in the region, or about `margin_mm` from it."""
-        near = box_mean(self.region.voxels > 0.5, round(margin_mm / _OUTLINE_MM))
-        return resample(Volume(near, self.region.grid), grid).voxels > (0.02 if margin_mm else 0.5)
+_LEAST_TURN_DEGREES = 8.0  # the searches follow less, and a scan that is not turned is read more sharply
+_COARSEST_VOXEL_MM, _LARGEST_FRAME_ML = 2.5, 500_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,22 +40,34 @@ class Pair:
     lungs: tuple[View, View]
     body: tuple[View, View]
     to_patient: tuple[Array, Array]
-    """For each scan, the rigid 4×4 map from the frame to its own patient space."""
+    """For each scan, the 4×4 map from the frame to its own patient space: a rotation, a shift and `size`."""
     is_swapped: bool
     """Whether the first scan is the user's moving one."""
+    size: float
+    """The patient's millimetres in one of the frame's."""
+    pose: Pose
+    """What is left of the lungs' best fit in the frame: mostly the stretch of the breath."""
 
     @classmethod
     def of(cls, scans: tuple[Scan, Scan], masks: tuple[Volume, Volume]) -> Pair:
         """Prepare the fixed and the moving scan, given their lung masks."""
-        sizes = [round(float(volume_ml(mask)), 2) for mask in masks]
-        is_swapped = sizes[0] < sizes[1] or (sizes[0] == sizes[1] and _tie_break(scans[0]) < _tie_break(scans[1]))
+        size = _size(scans, masks)
+        volumes = [round(float(volume_ml(mask)) / size**3, 2) for mask in masks]
+        is_tie = volumes[0] == volumes[1]
+        is_swapped = _tie_break(scans[0]) < _tie_break(scans[1]) if is_tie else volumes[0] < volumes[1]
         given = list(zip(scans, masks, strict=True))[:: -1 if is_swapped else 1]
-        frame = _frame(given[0][0].grid)
-        views = parallel_map(lambda item: _views(*item, frame.T), given)
-        shift = np.eye(4)
-        shift[:3, 3] = lung_shift_mm(*((lungs.region, body.region) for lungs, body in views))
-        lungs, body = ((first, _shifted(second, -shift[:3, 3])) for first, second in zip(*views, strict=True))
-        return cls(lungs, body, (frame, frame @ shift), is_swapped)
+        frame = _frame(given[0][0].grid, size)
+        first, second = parallel_map(lambda item: _views(*item, frame), given)
+        outlines = _outline(*first), _outline(*second)
+        pose, placement = lung_pose(*outlines), np.eye(4)
+        if pose.degrees < _LEAST_TURN_DEGREES:
+            placement[:3, 3] = lung_shift_mm(*outlines)
+            second = second[0].transformed(back := np.linalg.inv(placement)), second[1].transformed(back)
+        else:
+            placement = replace(pose, stretch=np.ones(3)).matrix
+            second = _views(*given[1], frame @ placement)
+        lungs, body = zip(first, second, strict=True)
+        return cls(lungs, body, (frame, frame @ placement), is_swapped, size, pose.seen_from(placement))
 
     @property
     def voxel_mm(self) -> float:
@@ -106,17 +83,24 @@ class Pair:
 
     def in_patient(self, motion: Motion) -> Motion:
         """Motion in the frame, as the user's fixed-to-moving motion."""
-        motion = _reframed(motion, *self.to_patient)
+        motion = reframed(motion, *self.to_patient)
         return motion.swapped() if self.is_swapped else motion
 
     def in_frame(self, motion: Motion) -> Motion:
         """The reverse of `in_patient`."""
         first, second = map(np.linalg.inv, self.to_patient)
-        return _reframed(motion.swapped() if self.is_swapped else motion, first, second)
+        return reframed(motion.swapped() if self.is_swapped else motion, first, second)
 
     def over_fixed(self, volume: Volume) -> Volume:
         """A volume that lies over the user's fixed scan in the frame, in that scan's patient space."""
         return Volume(volume.voxels, volume.grid.transformed(self.to_patient[self.is_swapped]))
+
+
+def _size(scans: tuple[Scan, Scan], masks: tuple[Volume, Volume]) -> float:
+    """The subject's size, but no less than the voxels resolve, or than fields over the whole scans can hold."""
+    by_voxels = 10 * min(scan.grid.voxel_ml for scan in scans) ** (1 / 3) / _COARSEST_VOXEL_MM
+    by_extent = (max(scan.voxels.size * scan.grid.voxel_ml for scan in scans) / _LARGEST_FRAME_ML) ** (1 / 3)
+    return min(max(subject_size(*masks), round(by_voxels, 3), round(by_extent, 3)), 1.0)
 
 
 def _tie_break(scan: Scan) -> tuple[float, ...]:
@@ -127,34 +111,46 @@ def _tie_break(scan: Scan) -> tuple[float, ...]:
     )
 
 
-def _frame(grid: Grid) -> Array:
-    """The rotation to the scan's own axes, in the order and sense that is nearest to LPS."""
+def _frame(grid: Grid, size: float) -> Array:
+    """The map from the frame to a scan's space. Its axes are the scan's, in the order and sense nearest to LPS."""
     left, _, right = np.linalg.svd(grid.upright().direction)  # a tilted gantry shears them
     frame = np.eye(4)
-    frame[:3, :3] = (left @ right).round(14)
+    frame[:3, :3] = (left @ right).round(14) * size
     return frame
 
 
-def _views(scan: Scan, mask: Volume, to_frame: Array) -> tuple[View, View]:
+def _views(scan: Scan, mask: Volume, to_patient: Array) -> tuple[View, View]:
+    to_frame = np.linalg.inv(to_patient)
     placed = Volume(scan.voxels, scan.grid.transformed(to_frame))
-    outline = Grid.around(placed.grid.corners_mm(), _OUTLINE_MM)
-    lungs = regrid(Volume(mask.voxels != 0, mask.grid.transformed(to_frame)), outline)
-    if np.count_nonzero(lungs.voxels > 0.5) * outline.voxel_ml < _LEAST_LUNG_ML:
-        raise InputError(f"The lung mask of {scan.name} holds less than {_LEAST_LUNG_ML} ml of solid lung.")
-    body = np.maximum(regrid(placed, outline).voxels > _TISSUE_HU, lungs.voxels)
+    outline = Grid.around(placed.grid.corners_mm(), OUTLINE_MM)
+    near_box = in_box(placed.grid, outline, OUTLINE_MM)
+    lungs = regrid(Volume(mask.voxels != 0, mask.grid.transformed(to_frame)), outline).voxels * near_box
+    if np.count_nonzero(lungs > 0.5) * outline.voxel_ml < _LEAST_LUNG_ML:
+        least_ml = _LEAST_LUNG_ML * abs(np.linalg.det(to_patient))
+        raise InputError(f"The lung mask of {scan.name} holds less than {least_ml:.2g} ml of solid lung.")
+    body = np.maximum((regrid(placed, outline).voxels > _TISSUE_HU) & near_box, lungs)
+    coverage = scan.coverage and regrid(Volume(scan.coverage.voxels, placed.grid), outline)
     lung_top_hu = _TOP_HU["lungs" if scan.is_hu else "body"]
-    return View(placed, lungs, lung_top_hu), View(placed, Volume(body, outline), _TOP_HU["body"])
+    return (
+        View(placed, Volume(lungs, outline), lung_top_hu, coverage),
+        View(placed, Volume(body, outline), _TOP_HU["body"], coverage),
+    )
 
 
-def _shifted(view: View, offset_mm: Array) -> View:
-    scan, region = (Volume(part.voxels, part.grid.shifted(offset_mm)) for part in (view.scan, view.region))
-    return replace(view, scan=scan, region=region)
+def _outline(lungs: View, body: View) -> Outline:
+    return Outline(lungs.region, body.region, lungs.shown)
 
 
-def _reframed(motion: Motion, first: Array, second: Array) -> Motion:
-    """The motion after each scan's space has been moved. The two maps differ by a translation."""
+def reframed(motion: Motion, first: Array, second: Array) -> Motion:
+    """The motion after each scan's space has been put through an affine map."""
+    return Motion(reframed_field(motion.forward, first, second), reframed_field(motion.backward, second, first))
 
-    def moved(field: Field, here: Array, there: Array) -> Field:
-        return Field(mapped(field.vectors_mm, here[:3, :3], (there - here)[:3, 3]), field.grid.transformed(here))
 
-    return Motion(moved(motion.forward, first, second), moved(motion.backward, second, first))
+def reframed_field(field: Field, here: Array, there: Array) -> Field:
+    """A field from `x` to `y` as one from `here @ x` to `there @ y`."""
+    gap = (there - here) @ field.grid.index_to_mm
+    vectors_mm = mapped(field.vectors_mm, there[:3, :3], gap[:3, 3])
+    if np.abs(gap[:3, :3]).max() > 1e-12:
+        for index, step_mm in zip(np.indices(field.grid.shape, sparse=True)[::-1], gap.T[:3, :3], strict=True):
+            vectors_mm += (index[..., None] * step_mm).astype(np.float32)
+    return Field(vectors_mm, field.grid.transformed(here))

@@ -10,15 +10,15 @@ from lungreg.features.descriptors import normalised
 from lungreg.geometry.field import Field
 from lungreg.geometry.field_algebra import mapped
 from lungreg.geometry.grid import Array, Grid
-from lungreg.geometry.resample import regrid
+from lungreg.geometry.resample import regrid, sample
 from lungreg.geometry.smoothing import gaussian
 from lungreg.geometry.volume import Volume
 from lungreg.kernels.simd import LANES
 from lungreg.kernels.threads import parallel_map
-from lungreg.registration.pair import View
 from lungreg.registration.refinement.normal_equations import cell_spans, normal_equations
 from lungreg.registration.refinement.relaxation import Membrane
 from lungreg.registration.refinement.warping import warp_cells
+from lungreg.registration.view import OUTLINE_MM, View
 
 _WINDOW_VOXELS = 1.6  # of the local normalisation
 _THIN_SLICE_MM, _BLUR_VOXELS = 2.0, 0.6
@@ -28,6 +28,7 @@ _KNEE_STRAIN, _POLISH_KNEE_MM = 0.15, 0.3
 _SLACK = 0.3  # of the springs outside the part
 _DAMPING, _HOLD = 3e-4, 1e3
 _SWEEPS = 8
+_CLEAR, _REACH = 0.9, 0.5
 _BONE_HU = 60, 150  # once averaged over a cell
 
 
@@ -62,7 +63,9 @@ def refine(views: tuple[View, View], field: Field, level: FinishLevel, held: Arr
     rest = np.indices(nodes.shape, np.float32)[::-1] * np.float32(cell)
     rest += moving.grid.to_index(nodes.origin_mm).astype(np.float32)[:, None, None, None]
     in_part = views[0].inside(nodes, _MARGIN_MM)
-    has_data = in_part & _shown(views[0], moving.grid, rest) & _shown(views[1], moving.grid, rest + x)
+    has_data = in_part.copy()
+    for view, index in zip(views, (rest, rest + x), strict=True):
+        has_data &= _shown(view, moving.grid, index, level.grid_mm * _REACH)
     if held is not None:
         has_data &= ~held
     spans = cell_spans(has_data, cell)
@@ -104,11 +107,14 @@ def _bone_share(view: View, grid: Grid) -> Array:
     return ((view.image(grid).voxels - _BONE_HU[0]) / (_BONE_HU[1] - _BONE_HU[0])).clip(0, 1)
 
 
-def _shown(view: View, grid: Grid, index: Array) -> Array:
-    """Whether the scan reaches to positions `index[3, ...]` on a grid."""
+def _shown(view: View, grid: Grid, index: Array, reach_mm: float) -> Array:
+    """Whether the scan has data at positions `index[3, ...]` on a grid, and no padding within about `reach_mm`."""
     matrix = (view.scan.grid.mm_to_index @ grid.index_to_mm).astype(np.float32)
     shown = np.ones(index.shape[1:], bool)
     for row, count in zip(matrix[:3], view.scan.grid.size.tolist(), strict=True):
         along = sum(row[axis] * index[axis] for axis in range(3) if abs(row[axis]) > 1e-6)
         shown &= np.abs(along + (row[3] - (count - 1) / 2)) <= count / 2
+    if view.coverage:
+        clear = Volume(gaussian(view.coverage.voxels, reach_mm / OUTLINE_MM), view.coverage.grid)
+        shown &= sample(clear, grid.to_mm(np.moveaxis(index, 0, -1))) > _CLEAR
     return shown

@@ -35,6 +35,11 @@ class Supervoxels:
         _list_members(self.labels.voxels, self.first.copy(), members)
         return members
 
+    @cached_property
+    def centres_mm(self) -> Array:
+        sums = np.add.reduceat(self.members, self.first[:-1], dtype=np.int64)
+        return self.labels.grid.to_mm(sums[:, ::-1] / self.sizes[:, None])
+
     def means(self, voxels: Array) -> Array:
         return np.bincount(self.labels.voxels.ravel(), voxels.ravel()) / self.sizes
 

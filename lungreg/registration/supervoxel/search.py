@@ -14,6 +14,7 @@ from lungreg.geometry.grid import Array, Grid
 from lungreg.geometry.resample import resample
 from lungreg.geometry.volume import Volume
 from lungreg.registration.driver import Direction
+from lungreg.registration.missing_data import discount_unseen
 from lungreg.registration.supervoxel.adjacency import Supervoxels
 from lungreg.registration.supervoxel.graph import Graph, graph_of
 from lungreg.registration.supervoxel.labelling import blank_problem, coupled_start
@@ -82,6 +83,9 @@ def search(level: Level, task: Task, relaxation: Relaxation = np.greater_equal) 
         level.cube,
         most_samples=settings.samples or None,
     )
+    side, step_mm = level.cube.side, fixed.grid.spacing_mm * level.step_voxels
+    tables = problem.costs[:, : side**3].reshape(-1, 1, side, side, side, copy=False)
+    discount_unseen(tables, task.views, task.prior, supervoxels.centres_mm, level.supervoxel_mm, step_mm)
     labels = swap_to_convergence(problem, coupled_start(problem))
     return Labelling(supervoxels, problem.moves.T[labels])
 

@@ -8,10 +8,10 @@ from lungreg.geometry.field import Field
 from lungreg.geometry.field_algebra import compose
 from lungreg.geometry.volume import Volume
 from lungreg.registration.driver import Stages
-from lungreg.registration.pair import View
 from lungreg.registration.supervoxel.guided_filter import guided_filter
 from lungreg.registration.supervoxel.search import INTENSITY_RANGE_HU, Labelling, Level, Task, search
 from lungreg.registration.supervoxel.symmetry import average_with_inverses
+from lungreg.registration.view import View
 from lungreg.settings.supervoxel import SupervoxelSettings
 
 

@@ -11,8 +11,8 @@ from lungreg.geometry.grid import Array, Grid, neighbours
 from lungreg.geometry.separable import Taps, filtered
 from lungreg.geometry.smoothing import gaussian
 from lungreg.geometry.volume import Volume
-from lungreg.registration.pair import View
 from lungreg.registration.tree.spanning_tree import lattice_edges
+from lungreg.registration.view import View
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,6 +16,7 @@ from lungreg.geometry.scan import AIR_HU
 from lungreg.geometry.volume import Volume
 from lungreg.kernels.threads import parallel_map
 from lungreg.registration.driver import Direction
+from lungreg.registration.missing_data import discount_unseen
 from lungreg.registration.tree.label_costs import label_costs
 from lungreg.registration.tree.lattice import Lattice
 from lungreg.registration.tree.min_sum import best_labels, min_marginals
@@ -98,7 +99,10 @@ def data_costs(level: Level, problem: Problem, scales: Array | None = None) -> A
     values = fixed.ravel()[starts[:, None] + offsets[picks]][:, None]
     if scales is not None:
         values = (values - AIR_HU) * scales[..., None].astype(np.float32) + AIR_HU
-    return label_costs(values, moving, corners * per_voxel, cube * per_voxel, picks, level.radius, per_step)
+    costs = label_costs(values, moving, corners * per_voxel, cube * per_voxel, picks, level.radius, per_step)
+    centres_mm = lattice.grid.points_mm(lattice.nodes)
+    discount_unseen(costs, problem.views, problem.prior, centres_mm, level.grid_mm, level.step_mm * level.stretch)
+    return costs
 
 
 def prior_steps(level: Level, problem: Problem) -> Array:

@@ -12,11 +12,11 @@ from lungreg.geometry.field import Field
 from lungreg.geometry.field_algebra import compose
 from lungreg.geometry.volume import Volume
 from lungreg.registration.driver import Stages
-from lungreg.registration.pair import View
 from lungreg.registration.tree.diffeomorphism import exponential, meet_half_way
 from lungreg.registration.tree.hyper_labels import search_with_density
 from lungreg.registration.tree.lattice import Lattice, b_spline
 from lungreg.registration.tree.search import NOISE_HU, Labels, Level, Problem, image_trees, search
+from lungreg.registration.view import View
 from lungreg.settings.tree import TreeSettings
 
 

@@ -9,9 +9,10 @@ from lungreg.geometry.resample import resample
 from lungreg.geometry.volume import Volume
 from lungreg.kernels.threads import parallel_map
 from lungreg.registration.driver import Direction
-from lungreg.registration.pair import Pair, View
+from lungreg.registration.pair import Pair
 from lungreg.registration.tree.search import Level, Problem, data_costs, image_trees, prior_steps, summed_marginals
 from lungreg.registration.tree.stages import pyramid
+from lungreg.registration.view import View
 from lungreg.settings.registration import Part
 from lungreg.settings.tree import TreeSettings
 
@@ -30,13 +31,13 @@ def uncertainty_mm(pair: Pair, motion: Motion, seed: int) -> Volume:
         lambda part: resample(_spread(_LEVELS[part], pair.fixed_first(part), field, seed), field.grid).voxels, _LEVELS
     )
     spread_mm = np.where(pair.fixed_first("lungs")[0].inside(field.grid, 5.0), in_lungs, in_body)
-    return Volume(spread_mm, motion.forward.grid)
+    return Volume(spread_mm * np.float32(pair.size), motion.forward.grid)
 
 
 def _spread(level: Level, views: tuple[View, View], field: Field, seed: int) -> Volume:
     """The root mean square of the labels' distances from the field, each weighted by its marginal probability."""
     fixed, moving = (pyramid(level, view) for view in views)
-    problem: Problem = Direction(fixed, moving, field, None, True, np.random.default_rng(seed))
+    problem: Problem = Direction(fixed, moving, views, field, None, True, np.random.default_rng(seed))
     trees = image_trees(level, problem)
     energies = summed_marginals(data_costs(level, problem)[:, 0], trees, level.stiffness, prior_steps(level, problem))
     energies = energies.reshape(len(energies), -1)
