@@ -5,13 +5,11 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-import SimpleITK as sitk
-
 from lungreg.errors import InputError
 from lungreg.geometry.volume import Volume
 from lungreg.io.dicom.series import Series, read_series, series_meant
 from lungreg.io.files import describe
-from lungreg.io.images import from_sitk, read_volume
+from lungreg.io.images import in_memory, read_volume
 from lungreg.io.images.limits import check_grid
 from lungreg.io.scans import Source, is_dicom_source
 
@@ -22,9 +20,8 @@ def load_volume(source: Source, name: str) -> Volume:
         source = series_meant(path, name) if is_dicom_source(path) else read_volume(path, name)
     if isinstance(source, Series):
         return read_series(source, name)
-    if isinstance(source, sitk.Image):
-        return from_sitk(source, name)
-    if not isinstance(source, Volume) or source.voxels.dtype.kind not in "biuf":
-        raise InputError(f"{describe(name)} must be a path, a SimpleITK image or a lungreg.Volume of real numbers.")
-    check_grid(source.grid, describe(name))
-    return source
+    volume = in_memory(source, name)
+    if volume.voxels.dtype.kind not in "biuf":
+        raise InputError(f"{describe(name)} holds values of type {volume.voxels.dtype}; real numbers are needed.")
+    check_grid(volume.grid, describe(name))
+    return volume
