@@ -6,6 +6,7 @@ The public names load on first use, so that importing the package needs neither 
 from importlib import import_module
 from typing import Any
 
+from lungreg.jobs import JOBS, job_class
 from lungreg.version import VERSION as __version__
 
 _HOMES = {
@@ -14,21 +15,16 @@ _HOMES = {
     "InputError": "errors",
     "LungRegError": "errors",
     "Volume": "geometry.volume",
-    "apply": "jobs.apply.run",
-    "batch": "jobs.batch.run",
-    "export": "jobs.export.run",
-    "phases": "jobs.phases.run",
-    "functional_lung": "jobs.planning.functional",
-    "report": "reporting.report",
-    "load": "results.registration",
+    "Motion": "geometry.field",
+    "load": "results.loading",
     "load_settings": "settings",
-    "register": "jobs.register.run",
-    "ventilation": "jobs.ventilation.run",
 }
-__all__ = ["__version__", *_HOMES]
+__all__ = ["__version__", *_HOMES, *JOBS]
 
 
 def __getattr__(name: str) -> Any:
+    if name in JOBS:
+        return globals().setdefault(name, job_class(name).function(name))
     if name not in _HOMES:
         raise AttributeError(f"module 'lungreg' has no attribute {name!r}")
     return getattr(import_module(f"lungreg.{_HOMES[name]}"), name)

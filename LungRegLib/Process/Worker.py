@@ -6,22 +6,12 @@ No package is imported before the private folder leads the path, so none of the 
 
 import json
 import os
-import re
 import shutil
 import sys
 import threading
 import time
 import traceback
 from pathlib import Path
-
-_OPTIONS = {
-    "--to": "Onto",
-    "--planning-ct": "Planning CT",
-    "--structures": "Structures",
-    "--tumour": "Tumour",
-    "--lungs": "Lungs",
-    "--ignore-checks": "Export despite failed checks",
-}
 
 
 def endWithApplication(folder: Path) -> None:
@@ -89,19 +79,12 @@ def work(folder: Path, packages: Path, mode: str, wheels: str | None = None) -> 
     Handover.send(answer, folder / "answer.json")
 
 
-def reworded(message: str) -> str:
-    """The engine names the options of its command line. Here they are the panel's."""
-    for option, label in _OPTIONS.items():
-        message = re.sub(rf"{option}\b", f'"{label}"', message)
-    return message
-
-
 def describe(error: Exception) -> tuple[str, str]:
     """The name of a class in lungreg.errors, and one message."""
     from lungreg import errors
 
     if isinstance(error, errors.LungRegError):
-        return next(cls.__name__ for cls in type(error).__mro__ if hasattr(errors, cls.__name__)), reworded(str(error))
+        return next(cls.__name__ for cls in type(error).__mro__ if hasattr(errors, cls.__name__)), str(error)
     if isinstance(error, MemoryError):
         return "LungRegError", "The worker ran out of memory. Close other programs, or crop the scans to the chest."
     if isinstance(error, OSError):

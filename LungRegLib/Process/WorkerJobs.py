@@ -16,7 +16,9 @@ from lungreg.geometry.volume import Volume
 from lungreg.io.scans import offset_notes
 from lungreg.kernels.threads import parallel_map
 from lungreg.progress import ProgressCallback
-from lungreg.results.registration import Registration, result_class
+from lungreg.results.format import migrated
+from lungreg.results.loading import result_class
+from lungreg.results.registration import Registration
 from lungreg.settings import settings_class
 from LungRegLib.Process import Origin
 from LungRegLib.Process.Handover import Shown
@@ -192,6 +194,7 @@ def _restored(
     ventilation: Volume | None,
     maps: dict[str, Volume],
 ) -> Registration:
+    summary = migrated(summary)
     kind = result_class(summary)
     fixed, moving = _scans(scans, [f"the {role} scan" for role in kind.roles], needHu=False)
     volumes = {f"{role}_lungs": mask for role, mask in zip(kind.roles, lungs, strict=True)} | {

@@ -14,7 +14,6 @@ from lungreg.errors import InputError, OutputError
 from lungreg.geometry.volume import Volume
 from lungreg.io.images import write_volume
 from lungreg.io.segmentations import write_segments
-from lungreg.jobs.batch import figures as batch_figures
 from Testing.Engine.input_dicom import ct_slices, save
 
 
@@ -36,7 +35,8 @@ def study(thorax_files, single, tmp_path, monkeypatch, scheduler):
     """Runs a table of three cases, and gives the ids that were registered. One registration stands for all."""
     registered = []
 
-    def register(fixed, moving, **_):
+    def register(job, progress):
+        fixed = job.fixed
         registered.append(fixed.stem)
         return single
 
@@ -45,7 +45,7 @@ def study(thorax_files, single, tmp_path, monkeypatch, scheduler):
         run_batch.result = lungreg.batch(tmp_path / "cases.csv", tmp_path / "out", scheduler=scheduler, **options)
         return registered
 
-    monkeypatch.setattr(batch_figures, "register", register)
+    monkeypatch.setattr("lungreg.jobs.register.run.run", register)
     for name in "abc":
         shutil.copy(thorax_files.inhale, tmp_path / f"{name}.nrrd")
     (tmp_path / "cases.csv").write_text(

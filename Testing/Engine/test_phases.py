@@ -126,7 +126,7 @@ def test_slicer_reads_the_sequence_and_makes_the_reference_breathe(thorax, saved
 @pytest.mark.parametrize(
     ("contour", "options", "cause"),
     [
-        ("rs.dcm", {}, "Choose one with --structure: GTV, Cord"),
+        ("rs.dcm", {}, "Choose one of: GTV, Cord"),
         ("rs.dcm", {"structure": "GTV", "reference": "inhale"}, "drawn on the phase 75%, not on 15%"),
         ("rs_elsewhere.dcm", {"structure": "GTV"}, "does not refer to one of the phases"),
         (None, {"reference": "20"}, "no phase '20'. Choose exhale, inhale or one of: 0%, 15%"),

@@ -22,10 +22,10 @@ from lungreg.geometry.volume import Volume
 from lungreg.io.images import read_volume
 from lungreg.io.segmentations import write_segments
 from lungreg.io.volumes import load_volume
-from lungreg.jobs.planning.functional import PLAN_FILES
 from lungreg.jobs.register.run import checked_result
 from lungreg.phantom import breathing_thorax
 from lungreg.progress import Progress
+from lungreg.results.planning import PLAN_FILES
 from Testing.Engine.input_dicom import ct_slices, save
 from Testing.Engine.planning_dicom import ball_contours, dice, dicom_errors, load_segments, save_dose, save_structures
 
@@ -95,7 +95,7 @@ def test_dose_figures_are_for_the_lungs_minus_the_tumour(thorax, plan):
 
 
 def test_an_absolute_map_keeps_its_sum_on_other_voxels(thorax, case):
-    result = replace(case.result, figures=case.result.figures | {"map": "absolute"})
+    result = replace(case.result, measured=replace(case.result.measured, map="absolute"))
     finer = breathing_thorax((4.4, 3.1, 3.3)).scan(MIDWAY)
     total = result.ventilation.voxels.sum(dtype=float)
     assert lungreg.functional_lung(result, planning_ct=finer).plan.map.voxels.sum(dtype=float) == pytest.approx(

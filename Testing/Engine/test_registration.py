@@ -74,9 +74,9 @@ def test_the_warped_scan_is_what_itk_makes_of_the_transform(saved, thorax_files)
 
 def test_a_result_opens_whole_and_saves_the_same(saved, tmp_path):
     summary = json.loads((saved / "summary.json").read_text())
-    assert summary["format_version"] == 1
+    assert summary["format_version"] == 2
     assert summary["versions"]["lungreg"] == lungreg.__version__
-    assert summary["inputs"]["fixed"]["path"].endswith("inhale.nrrd")
+    assert "inhale.nrrd" not in json.dumps(summary)
     assert summary["quality"]["least_jacobian"] > 0
     assert sum(summary["seconds"].values()) > 0
     result = lungreg.load(saved)
@@ -99,7 +99,7 @@ def test_a_result_without_its_scans_finds_them_or_says_so(thorax_files, tmp_path
 
 
 @pytest.mark.parametrize(
-    ("change", "cause"), [({"format_version": 2}, "later release"), ({"settings": None}, "damaged")]
+    ("change", "cause"), [({"format_version": 3}, "later release"), ({"settings": None}, "damaged")]
 )
 def test_a_result_that_cannot_be_read_is_refused(saved, tmp_path, change, cause):
     folder = shutil.copytree(saved, tmp_path / "copy")

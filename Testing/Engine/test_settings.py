@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from lungreg.cli.options import chosen_settings
+from lungreg.cli import command, run
 from lungreg.errors import InputError
 from lungreg.settings import METHODS, PRESETS, load_settings
 
@@ -50,11 +50,14 @@ def test_a_faulty_preset_is_refused_by_cause(tmp_path, text, cause):
         load_settings("tree", tmp_path / "mine.toml")
 
 
-def test_single_settings_on_the_command_line():
-    found = chosen_settings(None, "fast", ["alpha=0.5", "cost = sad", "lung-finish-mm=[3, 2]"])
-    assert found == load_settings("tree", "fast", alpha=0.5, cost="sad", lung_finish_mm=(3, 2))
-    with pytest.raises(InputError, match="NAME=VALUE"):
-        chosen_settings(None, "fast", ["alpha"])
+def test_single_settings_on_the_command_line(monkeypatch, capsys):
+    jobs = []
+    monkeypatch.setattr(command, "_run", lambda job, quiet: jobs.append(job))
+    line = ["register", "a", "b", "-o", "out", "--preset", "fast"]
+    assert run([*line, "--set", "alpha=0.5", "--set", "cost = sad", "--set", "lung-finish-mm=[3, 2]"]) == 0
+    assert jobs[0].settings == load_settings("tree", "fast", alpha=0.5, cost="sad", lung_finish_mm=(3, 2))
+    assert run([*line, "--set", "alpha"]) == 2
+    assert "NAME=VALUE" in capsys.readouterr().err
 
 
 def test_help_and_settings_load_no_numerical_library():

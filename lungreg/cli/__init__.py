@@ -1,4 +1,4 @@
-"""The `lungreg` command. Each subcommand is the function of that name in the module of that name."""
+"""The `lungreg` command. Each subcommand is made from its job's declaration."""
 
 from __future__ import annotations
 
@@ -7,25 +7,15 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 from typing import Annotated
 
 import typer
 
+from lungreg.cli.command import Command, command_for
+from lungreg.cli.console import BAD_INPUT, FAILED_CHECKS, INTERRUPTED
 from lungreg.errors import FailedChecksError, LungRegError
+from lungreg.jobs import JOBS, job_class
 from lungreg.version import VERSION
-
-COMMANDS = (
-    "register",
-    "ventilation",
-    "apply",
-    "report",
-    "export",
-    "phases",
-    "batch",
-    "demo",
-)
-BAD_INPUT, FAILED_CHECKS, INTERRUPTED = 2, 3, 130
 
 
 def _show_version(wanted: bool) -> None:
@@ -40,11 +30,12 @@ def _about(
     """Register lung CT, and turn the motion into a ventilation map. For research: not a medical device."""
 
 
-def application(commands: Sequence[str] = COMMANDS) -> typer.Typer:
+def application(commands: Sequence[str] = tuple(JOBS)) -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback()(_about)
     for name in commands:
-        app.command(name)(getattr(import_module(f"lungreg.cli.{name}"), name))
+        if (kind := job_class(name)).is_command:
+            app.command(name, cls=Command)(command_for(kind))
     return app
 
 
@@ -52,7 +43,7 @@ def run(arguments: Sequence[str]) -> int:
     """Run a command line in this process, and return its exit status."""
     arguments = [str(argument) for argument in arguments]
     try:
-        application([name for name in arguments[:1] if name in COMMANDS] or COMMANDS)(arguments, prog_name="lungreg")
+        application([name for name in arguments[:1] if name in JOBS] or tuple(JOBS))(arguments, prog_name="lungreg")
     except SystemExit as end:
         if end.code == INTERRUPTED:
             print("Interrupted. Nothing was left half written.", file=sys.stderr)

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 import typer
 
-from lungreg.cli import FAILED_CHECKS
+from lungreg.jobs.declaration import Outcome
 from lungreg.progress import ProgressCallback
 
-if TYPE_CHECKING:
-    from lungreg.analysis.checks.verdict import Check
+BAD_INPUT, FAILED_CHECKS, INTERRUPTED = 2, 3, 130
 
 
 @contextmanager
@@ -26,9 +24,9 @@ def progress_bar(quiet: bool = False) -> Iterator[ProgressCallback | None]:
     from rich.console import Console
     from rich.table import Column
 
-    from lungreg.kernels.cache import cache_folder
+    from lungreg.kernels.cache import is_first_use
 
-    if not any(cache_folder().iterdir()):
+    if is_first_use():
         print("First use: compiling for this computer, which takes about half a minute.", file=sys.stderr)
 
     stage = progress.TextColumn("{task.description}", markup=False, table_column=Column(min_width=24))
@@ -38,11 +36,12 @@ def progress_bar(quiet: bool = False) -> Iterator[ProgressCallback | None]:
         yield lambda share, name: bar.update(task, completed=share, description=name)
 
 
-def conclude(checks: Iterable[Check], lines: Iterable[str] = (), quiet: bool = False) -> None:
-    """Print the outcome and each failed check. If there is one, end the command with status 3."""
-    failed = [check for check in checks if check.status == "fail"]
+def conclude(outcome: Outcome, quiet: bool = False) -> None:
+    """Print the outcome, what the result leaves out, and each failed check. One of those ends it with status 3."""
+    failed = [check for check in outcome.checks if check.status == "fail"]
     if not quiet:
-        print(*lines, *([] if failed else ["No check failed."]), sep="\n", flush=True)
+        notes = [check.note for check in outcome.checks if check.status != "fail"]
+        print(*outcome.lines, *filter(None, notes), *([] if failed else ["No check failed."]), sep="\n", flush=True)
     for check in failed:
         print(f"FAILED: {check.name}. {check.message}", file=sys.stderr)
     if failed:

@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-import os
-
 import numpy as np
 
 from lungreg.errors import InputError
 from lungreg.geometry.scan import Scan
 from lungreg.geometry.volume import Volume
-from lungreg.jobs.ventilation.run import Ventilation
-from lungreg.results.registration import Registration, load
-
-type ResultSource = "Registration | str | os.PathLike[str]"
+from lungreg.results.registration import Registration
+from lungreg.results.ventilation import Ventilation
 
 
-def as_ventilation(source: ResultSource) -> Ventilation:
-    result = load(source)
+def as_ventilation(result: Registration) -> Ventilation:
     if not isinstance(result, Ventilation):
         raise InputError("Lobes, functional lung and dose figures need a map: a result of `lungreg ventilation`.")
     result.require_scans()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lungreg.jobs.ventilation.run import ventilation
+from lungreg.jobs.ventilation import VentilationJob
 from lungreg.phantom import breathing_thorax
 from lungreg.progress import Progress, ProgressCallback
 
@@ -27,5 +27,5 @@ def warm_up(progress: ProgressCallback | None = None) -> None:
     bar.report(0, _STAGE)
     thorax = breathing_thorax((6.0, 6.0, 6.0))
     for end, options in _JOBS:
-        ventilation(thorax.inhale, thorax.exhale, progress=bar.part(done, end).report, **options)  # type: ignore[arg-type]
+        VentilationJob.of(thorax.inhale, thorax.exhale, **options).run(bar.part(done, end).report)
         done = end

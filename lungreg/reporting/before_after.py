@@ -6,8 +6,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from lungreg.jobs.demo.run import Demo
 from lungreg.reporting.overlay import overlay_planes
+from lungreg.results.demo import Demo
 
 _PLANES = ("coronal", "sagittal", "axial")
 _WIDTH_INCHES = 12

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lungreg.geometry.grid import Array
-from lungreg.jobs.planning.planning_ct import Plan
+from lungreg.results.planning import Plan
 
 
 def landmark_plot(both_mm: Array, limit_mm: float) -> str:

@@ -13,10 +13,10 @@ from lungreg.geometry.grid import Array
 from lungreg.geometry.resample import sample
 from lungreg.geometry.scan import Scan
 from lungreg.geometry.volume import Volume
-from lungreg.jobs.planning.functional import FunctionalLung
-from lungreg.jobs.ventilation.run import Ventilation
 from lungreg.reporting.pictures import Picture, Scale, Views, round_up
+from lungreg.results.planning import FunctionalLung
 from lungreg.results.registration import Registration
+from lungreg.results.ventilation import Ventilation
 from lungreg.settings import PRESETS
 
 _LARGEST_BREATH_MM = 50.0  # a mean displacement beyond this is the offset between two frames
@@ -66,7 +66,7 @@ def ventilation(functional: FunctionalLung, views: Views) -> list[Any]:
     caption = f"{result.kind.quantity.capitalize()}, on the exhale scan. {result.kind.help}"
     response = "Each voxel's class, from its HU at exhale and at inhale."
     return [
-        *result.figures["notes"],
+        *result.measured.notes,
         _map(views, f"{result.kind.label} map", caption, result.ventilation, result),
         views.segments("Functional lung", functional.settings.description, functional.segments),
         functional.regions,
@@ -117,7 +117,7 @@ def settings(result: Registration, functional: FunctionalLung | None) -> list[tu
         (f"{role.title()} scan", _scan(scan))
         for role, scan in zip(result.roles, (result.fixed, result.moving), strict=True)
     ]
-    if functional and functional.result.figures["transform"]:
+    if result.is_given:
         rows.append(("Method", "a transform given by the user"))
     else:
         rows += [("Method", result.settings.method), ("Preset", preset if preset in PRESETS else "from a file")]

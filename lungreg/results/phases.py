@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
@@ -25,9 +24,10 @@ from lungreg.io.images import write_volume
 from lungreg.io.output import output_folder
 from lungreg.io.tables import write_table
 from lungreg.io.transforms import write_field
-from lungreg.jobs.phases.cycle import Cycle
 from lungreg.kernels.threads import side_by_side
-from lungreg.results.registration import FORMAT_VERSION, SUMMARY, Registration
+from lungreg.results.cycle import Cycle
+from lungreg.results.format import FORMAT_VERSION, Summary, write_summary
+from lungreg.results.registration import Registration
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -104,7 +104,7 @@ class Phases:
         return rows
 
     @cached_property
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         """What `summary.json` holds. Each phase's own folder has its settings, inputs and checks."""
         first = next(iter(self.registrations.values()))
         return {
@@ -139,7 +139,7 @@ class Phases:
             lambda: write_field(self.to_mid_position.backward, folder / "reference_to_mid_position.h5"),
             lambda: write_field(self.to_mid_position.forward, folder / "mid_position_to_reference.h5"),
             lambda: write_table(self.table, folder / "phases.csv"),
-            lambda: (folder / SUMMARY).write_text(json.dumps(self.summary, indent=2) + "\n", "ascii"),
+            lambda: write_summary(self.summary, folder),
         ]
         for n, result in self.registrations.items():
             steps.append(partial(result.save, folder / f"phase_{n:02}", scans=False, warped=warped))

@@ -6,9 +6,9 @@ import json
 import os
 import platform
 import sys
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -21,25 +21,32 @@ from lungreg.geometry.field_algebra import jacobian, move_points, round_trip_mm
 from lungreg.geometry.resample import resample
 from lungreg.geometry.scan import AIR_HU, Scan
 from lungreg.geometry.volume import Volume
-from lungreg.io.images import read_volume, write_volume
+from lungreg.io.images import write_volume
 from lungreg.io.output import output_folder
-from lungreg.io.transforms import read_field, write_field
+from lungreg.io.transforms import write_field
 from lungreg.kernels.threads import parallel_map, side_by_side
 from lungreg.registration.pair import Pair
-from lungreg.results.scan_record import describe_scan, dicom_references, restore_scan
+from lungreg.results.format import FORMAT_VERSION, GIVEN, Summary, write_summary
+from lungreg.results.inputs import remember_input
+from lungreg.results.scan_record import ScanRecord, dicom_references
 from lungreg.settings import settings_class
 from lungreg.settings.registration import RegistrationSettings
 from lungreg.version import VERSION
 
-FORMAT_VERSION = 1
-SUMMARY = "summary.json"
+REFERENCES = "dicom_references.json"
 
 _EVERY = 7  # of the lungs' grid points, for the means in the summary
-_REFERENCES = "dicom_references.json"
-_CLASSES = {
-    "registration": "lungreg.results.registration:Registration",
-    "ventilation": "lungreg.jobs.ventilation.run:Ventilation",
-}
+
+
+@dataclass(frozen=True)
+class Quality:
+    """Figures of the motion that need no landmarks."""
+
+    least_jacobian: float
+    mean_lung_jacobian: float
+    lung_jacobian_deviation: float
+    mean_lung_displacement_mm: float
+    mean_lung_round_trip_mm: float
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -66,12 +73,18 @@ class Registration:
     seed: int = 0
     seconds: dict[str, float] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=lambda: _versions())
+    is_given: bool = False
+    """Whether the motion is another tool's, so that the settings played no part in it."""
     has_scans: bool = True
     """False if the result was saved without its scans and they are gone: then only their grids are true."""
 
     def __repr__(self) -> str:
         verdict = "checks passed" if self.passed else "CHECKS FAILED"
-        return f"<{type(self).__name__}: {self.settings.method}, {self.settings.preset}, {verdict}>"
+        return f"<{type(self).__name__}: {self.method}, {self.settings.preset}, {verdict}>"
+
+    @property
+    def method(self) -> str:
+        return GIVEN if self.is_given else self.settings.method
 
     @property
     def passed(self) -> bool:
@@ -89,7 +102,11 @@ class Registration:
 
     def require_scans(self) -> None:
         if not self.has_scans:
-            raise InputError("This result was saved without its scans, and the files it came from are gone or changed.")
+            raise InputError(
+                "This result was saved without its scans, and the files it came from are gone or changed, or on "
+                "another computer. Give the scans again.",
+                option="scans",
+            )
 
     def extra_map(self, name: str) -> Volume:
         """One of `maps`. "jacobian", "inverse_consistency" (mm) and "uncertainty" (mm) are made when first wanted."""
@@ -108,20 +125,21 @@ class Registration:
         return uncertainty_mm(pair, self.motion, self.seed)
 
     @cached_property
-    def summary(self) -> dict[str, Any]:
-        """What `summary.json` holds. It has the scans' paths, but nothing of the patient from their headers."""
+    def summary(self) -> Summary:
+        """What `summary.json` holds. It has no path, and nothing of the patient from the scans' headers."""
         sides = zip(self.roles, (self.fixed, self.moving), (self.fixed_lungs, self.moving_lungs), strict=True)
         return {
             "format_version": FORMAT_VERSION,
             "job": self.job,
             "passed": self.passed,
-            "method": self.settings.method,
+            "method": self.method,
+            "settings_method": self.settings.method,
             "settings": asdict(self.settings),
             "seed": self.seed,
             "versions": self.versions,
-            "inputs": {role: describe_scan(scan, lungs) for role, scan, lungs in sides},
+            "inputs": {role: asdict(ScanRecord.of(scan, lungs)) for role, scan, lungs in sides},
             "seconds": {stage: round(seconds, 3) for stage, seconds in self.seconds.items()},
-            "quality": self._quality(),
+            "quality": asdict(self.quality) if self.quality else {},
             "checks": [asdict(check) for check in self.checks],
             "maps": list(self.maps),
         }
@@ -155,36 +173,41 @@ class Registration:
             parallel_map(lambda stem: write_volume(volumes[stem], folder / f"{stem}.nrrd"), volumes)
 
         def write_records() -> None:
-            (folder / SUMMARY).write_text(json.dumps(self.summary, indent=2, default=_plain) + "\n", "ascii")
+            write_summary(self.summary, folder)
+            for role, scan in sides.items():
+                if scan.path:
+                    remember_input(ScanRecord(**self.summary["inputs"][role]).key, scan.path)
             if references := {role: dicom_references(scan) for role, scan in sides.items() if scan.dicom}:
-                (folder / _REFERENCES).write_text(json.dumps(references, default=_plain), "ascii")
+                (folder / REFERENCES).write_text(json.dumps(references, default=lambda array: array.tolist()), "ascii")
 
         side_by_side(write_volumes, write_transforms, write_records)
 
     @classmethod
-    def restored_fields(cls, summary: dict[str, Any], volume: Any) -> dict[str, Any]:
+    def restored_fields(cls, summary: Summary, volume: Callable[[str], Volume]) -> dict[str, Any]:
         """The fields that come from a summary and from `volume(stem)`, which gives back one of `volumes()`."""
         return {
             "fixed_lungs": volume(f"{cls.roles[0]}_lungs"),
             "moving_lungs": volume(f"{cls.roles[1]}_lungs"),
-            "settings": settings_class(summary["method"])(**summary["settings"]),
+            "settings": settings_class(summary["settings_method"])(**summary["settings"]),
+            "is_given": summary["method"] == GIVEN,
             "checks": [Check(**check) for check in summary["checks"]],
             "maps": {name: volume(name) for name in summary["maps"]},
             **{name: summary[name] for name in ("seed", "seconds", "versions")},
         }
 
     @classmethod
-    def restored(cls, summary: dict[str, Any], volume: Any, **given: Any) -> Self:
+    def restored(cls, summary: Summary, volume: Callable[[str], Volume], **given: Any) -> Self:
         """A result from its parts, wherever they were kept. `given` has `fixed`, `moving` and `motion`."""
         result = cls(**cls.restored_fields(summary, volume) | given)
         vars(result)["summary"] = summary
         return result
 
-    def _quality(self) -> dict[str, float]:
+    @cached_property
+    def quality(self) -> Quality | None:
         forward = self.motion.forward
         in_lungs = resample(self.fixed_lungs, forward.grid, order="nearest", outside=0).voxels > 0
         if not in_lungs.any():
-            return {}
+            return None
         volume_ratio, some_mm = self.extra_map("jacobian").voxels, forward.grid.points_mm(in_lungs)[::_EVERY]
         moved_mm = move_points(forward, some_mm)
         returned_mm = move_points(self.motion.backward, moved_mm)
@@ -195,54 +218,9 @@ class Registration:
             "mean_lung_displacement_mm": np.linalg.norm(moved_mm - some_mm, axis=1).mean(),
             "mean_lung_round_trip_mm": np.linalg.norm(returned_mm - some_mm, axis=1).mean(),
         }
-        return {name: round(float(value), 4) for name, value in figures.items()}
-
-
-def result_class(summary: dict[str, Any]) -> type[Registration]:
-    """The class that can restore the result with this summary."""
-    if summary["format_version"] > FORMAT_VERSION:
-        raise InputError(f"The result was saved by a later release ({summary['versions']['lungreg']}). Upgrade.")
-    if summary["job"] not in _CLASSES:
-        raise InputError(f"The result comes from `lungreg {summary['job']}`; one of register or ventilation is needed.")
-    module, name = _CLASSES[summary["job"]].split(":")
-    return getattr(import_module(module), name)
-
-
-def load(folder: str | os.PathLike[str] | Registration) -> Registration:
-    """Read what `lungreg register` or `lungreg ventilation` saved. A result in memory passes through."""
-    if isinstance(folder, Registration):
-        return folder
-    home = Path(folder).expanduser()
-    if not (home / SUMMARY).is_file():
-        raise InputError(f"{home} holds no result: there is no {SUMMARY} in it.")
-    try:
-        return _read(home, json.loads((home / SUMMARY).read_text("utf-8")))
-    except InputError:
-        raise
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"The result in {home} is damaged: {type(error).__name__}: {error}.") from error
-
-
-def _read(home: Path, summary: dict[str, Any]) -> Registration:
-    kind = result_class(summary)
-    fixed, moving = kind.roles
-    references = json.loads((home / _REFERENCES).read_text("utf-8")) if (home / _REFERENCES).exists() else {}
-    (first, has_first), (second, has_second) = (
-        restore_scan(home / f"{role}.nrrd", f"the {role} scan", summary["inputs"][role], references.get(role, {}))
-        for role in kind.roles
-    )
-
-    def volume(stem: str) -> Volume:
-        return read_volume(home / f"{stem}.nrrd", "the result's file")
-
-    motion = Motion(read_field(home / f"{moving}_to_{fixed}.h5"), read_field(home / f"{fixed}_to_{moving}.h5"))
-    return kind.restored(summary, volume, fixed=first, moving=second, motion=motion, has_scans=has_first and has_second)
+        return Quality(**{name: round(float(value), 4) for name, value in figures.items()})
 
 
 def _versions() -> dict[str, str]:
     libraries = {name: sys.modules[name].__version__ for name in ("numpy", "numba", "SimpleITK")}
     return {"lungreg": VERSION, "python": platform.python_version(), **libraries}
-
-
-def _plain(value: Any) -> Any:
-    return value.tolist()

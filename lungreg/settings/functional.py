@@ -2,36 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from lungreg.errors import InputError
 
 SEGMENT_RULES = ("percentile", "maximum", "thirds")
 DEFAULT_THRESHOLDS = {"percentile": 25.0, "maximum": 30.0}
-ITEM_KINDS = ("image", "labels", "dose", "amount")
-"""What `apply` can be told that a volume is."""
 
 
 @dataclass(frozen=True)
 class FunctionalSettings:
-    """Each field is also a keyword of `lungreg.functional_lung`, `lungreg.report` and `lungreg.export`."""
-
-    segments: str = field(
-        default="percentile",
-        metadata={
-            "label": "Functional lung",
-            "choices": SEGMENT_RULES,
-            "help": "Lung above a percentile, above a share of the map's maximum, or in three equal volumes.",
-        },
-    )
-    threshold: float | None = field(
-        default=None,
-        metadata={
-            "label": "Threshold",
-            "unit": "%",
-            "help": "The percentile (25 if not given) or the share of the maximum (30 if not given).",
-        },
-    )
+    segments: str = "percentile"
+    threshold: float | None = None
 
     def __post_init__(self) -> None:
         if self.segments not in SEGMENT_RULES:

@@ -1,1 +1,43 @@
 """`lungreg apply`."""
+
+from __future__ import annotations
+
+from dataclasses import MISSING, dataclass
+from typing import Any
+
+from lungreg.errors import InputError
+from lungreg.jobs.declaration import OnResult, frame_option
+from lungreg.jobs.option import FileName, Takes, argument, option
+
+ITEM_KINDS = ("image", "labels", "dose", "amount")
+
+
+@dataclass(frozen=True, eq=False)
+class ApplyJob(OnResult[Any]):
+    """Move something from one scan of a result onto the whole grid of the other.
+
+    An RTDOSE or RTSTRUCT stays one if the output's name ends in .dcm.
+    """
+
+    item: Any = argument(
+        "Input", "A scan, map, label map, segmentation, RTSTRUCT, dose or point list.", Takes.ITEM, metavar="INPUT"
+    )
+    to: str = option(MISSING, "Onto", "The scan to move it onto.", choices=("fixed", "moving", "inhale", "exhale"))
+    output: FileName | None = option(
+        None,
+        "File",
+        "The file to write. Its suffix names the format.",
+        takes=Takes.PATH,
+        flags=("--output", "-o"),
+        on_command="required",
+    )
+    kind: str | None = option(
+        None, "Kind", "What a volume is. An amount keeps its sum.", choices=ITEM_KINDS, default_text="from its values"
+    )
+    frame: str | None = frame_option()
+    overwrite: bool = option(False, "Overwrite", "Replace the output file.", takes=bool)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.kind not in (None, *ITEM_KINDS):
+            raise InputError(f"A volume cannot be moved as {self.kind!r}. Choose from: {', '.join(ITEM_KINDS)}.")

@@ -27,77 +27,48 @@ from lungreg.io.images import is_image_file, read_header, write_volume
 from lungreg.io.points import Points, is_points_file, load_points, write_points
 from lungreg.io.segmentations import Segmentation, has_segments, open_segments, write_segments
 from lungreg.io.volumes import load_volume
-from lungreg.jobs.given_result import ResultSource, check_frame, is_same
-from lungreg.jobs.ventilation.run import Ventilation
-from lungreg.kernels.threads import using_threads
-from lungreg.results.registration import Registration, load
-from lungreg.settings.functional import ITEM_KINDS
+from lungreg.jobs.apply import ApplyJob
+from lungreg.jobs.declaration import Outcome
+from lungreg.jobs.given_result import check_frame, is_same
+from lungreg.progress import Progress
+from lungreg.results.registration import Registration
+from lungreg.results.ventilation import Ventilation
 
 _NAME = "the input"
 _MOST_LABELS = 255
 
 
-def apply(
-    result: ResultSource,
-    item: Any,
-    *,
-    to: str,
-    output: str | os.PathLike[str] | None = None,
-    kind: str | None = None,
-    frame: str | None = None,
-    overwrite: bool = False,
-    threads: int | None = None,
-) -> Any:
-    """Move an image, label map, segmentation, dose or points onto one scan of a result, from the other.
+def run(job: ApplyJob, progress: Progress) -> Any:
+    """The moved item. Points from a file come back with their labels."""
+    item, kind = job.item, job.kind
+    if job.output is not None and os.path.lexists(Path(job.output).expanduser()) and not job.overwrite:
+        raise OutputError(f"{job.output} exists. Choose another name, or have it replaced.", option="overwrite")
+    progress.report(0, "Warping")
+    result = job.loaded
+    source, target, motion = _direction(result, job.to)
+    found = _read(item, kind, job.frame, source)
+    _check_place(found, source, target, describe(_NAME, Path(item) if isinstance(item, str | os.PathLike) else None))
+    if (
+        kind is None
+        and isinstance(result, Ventilation)
+        and result.kind.is_amount
+        and is_same(found, result.ventilation)
+    ):
+        kind = "amount"
+    masks = isinstance(found, Segmentation) and {name: read(source.grid) for name, read in found.readers.items()}
+    moved = move(masks or found, motion, target.grid, kind)
+    if job.output is not None:
+        _write(moved, found, motion, target, Path(job.output))
+    is_array = isinstance(moved, Points) and not isinstance(item, str | os.PathLike | Points)
+    return moved.positions_mm if is_array else moved
 
-    Parameters
-    ----------
-    result
-        A registration or ventilation, or its folder.
-    item
-        A file or DICOM folder; or a `Volume`, a `Dose`, a dictionary of masks by name, or rows of LPS points.
-    to
-        "fixed" or "moving"; for a ventilation result also "exhale" or "inhale".
-    output
-        A file to write. Its suffix names the format: `.dcm` keeps an RTDOSE or RTSTRUCT one.
-    kind
-        What a volume is, if its values do not show it: "image", "labels", "dose", or "amount" (its sum is kept).
-    frame
-        The frame of points whose file does not name one: "lps", "ras", "index0" or "index1".
 
-    Returns
-    -------
-    The moved item, on the whole grid of the target scan. Points from a file come back with their labels.
-    """
-    if output is not None and os.path.lexists(Path(output).expanduser()) and not overwrite:
-        raise OutputError(f"{output} exists. Choose another name, or replace it with --overwrite.")
-    result = load(result)
-    source, target, motion = _direction(result, to)
-    with using_threads(threads):
-        found = _read(item, kind, frame, source)
-        _check_place(
-            found, source, target, describe(_NAME, Path(item) if isinstance(item, str | os.PathLike) else None)
-        )
-        if (
-            kind is None
-            and isinstance(result, Ventilation)
-            and result.kind.is_amount
-            and is_same(found, result.ventilation)
-        ):
-            kind = "amount"
-        masks = isinstance(found, Segmentation) and {name: read(source.grid) for name, read in found.readers.items()}
-        moved = move(masks or found, motion, target.grid, kind)
-        if output is not None:
-            _write(moved, found, motion, target, Path(output))
-    return (
-        moved.positions_mm if isinstance(moved, Points) and not isinstance(item, str | os.PathLike | Points) else moved
-    )
+def outcome(job: ApplyJob, moved: object) -> Outcome:
+    return Outcome(job.loaded.checks, [f"Saved as {job.output}."])
 
 
 def move(item: Any, motion: Motion, grid: Grid, kind: str | None = None) -> Any:
     """`apply` for what is in memory. `motion.forward` lies over `grid`, the target scan's."""
-    if kind is not None and kind not in ITEM_KINDS:
-        raise InputError(f"A volume cannot be moved as {kind!r}. Choose from: {', '.join(ITEM_KINDS)}.")
     if isinstance(item, Mapping):
         return {name: moved_mask(mask, grid, motion) for name, mask in item.items()}
     if isinstance(item, Points):
@@ -165,14 +136,16 @@ def _check_place(found: Volume | Segmentation | Points, source: Scan, target: Sc
     if isinstance(found, Points):
         overlaps = bool(source.grid.contains(found.positions_mm).any())
     elif found.grid.matches(target.grid) and not found.grid.matches(source.grid):
-        raise InputError(f"{what} lies on the grid of {target.name} already. Name the other scan with --to.")
+        raise InputError(f"{what} lies on the grid of {target.name} already. Name the other scan.", option="to")
     else:
         overlaps = any(
             one.contains(other.respaced(other.size * other.spacing_mm / 16).points_mm()).any()
             for one, other in ((source.grid, found.grid), (found.grid, source.grid))
         )
     if not overlaps:
-        raise InputError(f"{what} lies outside {source.name}, from which it is to be moved. Is --to the right way?")
+        raise InputError(
+            f"{what} lies outside {source.name}, from which it is to be moved. Is that the right way?", option="to"
+        )
 
 
 def _is_labels(voxels: Array) -> bool:

@@ -4,65 +4,41 @@ from __future__ import annotations
 
 import gc
 import json
+import secrets
 import shutil
-import tempfile
 import time
-from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from lungreg.errors import InputError, LungRegError
 from lungreg.io.fingerprint import digest, files_of, stamp
 from lungreg.io.output import check_output_folder, output_file, output_folder
+from lungreg.jobs.batch.recipe import Recipe, Row
 from lungreg.jobs.batch.table import Case
-from lungreg.settings.registration import RegistrationSettings
 from lungreg.version import VERSION
-
-Row = dict[str, Any]
 
 PASSED, FAILED, ERROR = "ok", "failed checks", "error"
 RECORD = "case.json"
 _RECORD_FORMAT = 1
 
 
-@dataclass(frozen=True)
-class Plan:
-    """What all cases of a run share."""
-
-    output: Path
-    scratch: Path
-    """Where results are written until they are whole, on the output's disk. The run removes it."""
-    settings: RegistrationSettings
-    seed: int
-    map: str | None
-    map_options: dict[str, Any]
-    warped: bool
-    version: str = VERSION
-
-    def recipe(self, case: Case) -> Any:
-        """All that decides a case's result, apart from the content of its files."""
-        shared = {key: value for key, value in asdict(self).items() if key not in ("output", "scratch")}
-        own = {"method": self.settings.method, "columns": sorted(case.inputs), "frame": case.frame}
-        return json.loads(json.dumps(shared | own))
-
-
 def error_row(cause: str) -> Row:
     return {"status": ERROR, "message": cause}
 
 
-def untouched_row(plan: Plan, case: Case) -> Row | None:
+def untouched_row(recipe: Recipe, case: Case) -> Row | None:
     """The row of a finished case none of whose files has been written to since. It reads no scan."""
-    record = _record(plan, case)
+    record = _record(recipe, case)
     try:
         return record["row"] if record and record["stamp"] == stamp(_files(case)) else None
     except OSError:
         return None
 
 
-def run_case(plan: Plan, case: Case) -> tuple[Row, bool]:
+def run_case(recipe: Recipe, case: Case) -> tuple[Row, bool]:
     """The case's row, and whether an earlier run had made it. No fault of a case escapes."""
     try:
-        return _run(plan, case)
+        return _run(recipe, case)
     except LungRegError as error:
         return error_row(str(error)), False
     except MemoryError:
@@ -73,17 +49,17 @@ def run_case(plan: Plan, case: Case) -> tuple[Row, bool]:
         gc.collect()
 
 
-def _run(plan: Plan, case: Case) -> tuple[Row, bool]:
+def _run(recipe: Recipe, case: Case) -> tuple[Row, bool]:
     from lungreg.jobs.batch.figures import measured  # loads numba, which only workers need
 
-    if plan.version != VERSION:
-        raise LungRegError(f"The worker has lungreg {VERSION}, but the batch was started with {plan.version}.")
+    if recipe.version != VERSION:
+        raise LungRegError(f"The worker has lungreg {VERSION}, but the batch was started with {recipe.version}.")
     for role, path in zip(case.roles, case.pair(), strict=True):
         if path is None:
             raise InputError(f"The cell for the {role} scan is empty, in line {case.line} of the table.")
-    began, folder = time.perf_counter(), plan.output / case.folder_name
+    began, folder = time.perf_counter(), recipe.output / case.folder_name
     state = _state(case)  # before the files are read, so that a change during the run is seen by the next
-    if (record := _record(plan, case)) and record["digest"] == state["digest"]:
+    if (record := _record(recipe, case)) and record["digest"] == state["digest"]:
         with output_file(folder / RECORD) as file:
             file.write_text(json.dumps(record | state, indent=2), "ascii")
         return record["row"], True
@@ -92,17 +68,17 @@ def _run(plan: Plan, case: Case) -> tuple[Row, bool]:
             f"{folder} holds files without the {RECORD} of a batch. Move them, or give the case another id."
         )
     check_output_folder(folder, overwrite=True)
-    result, figures = measured(plan, case)
+    result, figures = measured(recipe, case)
     failed = [f"{check.name}: {check.message}" for check in result.checks if check.status == "fail"]
     row = {"status": FAILED if failed else PASSED, "message": " ".join(failed), **figures}
 
-    plan.scratch.mkdir(parents=True, exist_ok=True)
-    written = Path(tempfile.mkdtemp(dir=plan.scratch))
+    written = recipe.scratch / secrets.token_hex(8)
+    written.mkdir(parents=True)  # not mkdtemp: on Windows its files would stay readable by their owner only
     try:
-        result.write(written, scans=False, warped=plan.warped)
+        result.write(written, scans=False, warped=recipe.warped)
         row["seconds"] = round(time.perf_counter() - began, 1)
         sizes = {file.name: file.stat().st_size for file in written.iterdir()}
-        record = {"format_version": _RECORD_FORMAT, "recipe": plan.recipe(case), **state, "files": sizes, "row": row}
+        record = {"format_version": _RECORD_FORMAT, "recipe": recipe.of_case(case), **state, "files": sizes, "row": row}
         (written / RECORD).write_text(json.dumps(record, indent=2), "ascii")
         with output_folder(folder, overwrite=True) as staging:
             for file in written.iterdir():
@@ -127,13 +103,13 @@ def _state(case: Case) -> dict[str, str]:
         raise InputError(f"{error.filename} cannot be read: {error.strerror}.") from error
 
 
-def _record(plan: Plan, case: Case) -> dict[str, Any] | None:
+def _record(recipe: Recipe, case: Case) -> dict[str, Any] | None:
     """The record of a result that is whole and was made as this run would make it."""
-    folder = plan.output / case.folder_name
+    folder = recipe.output / case.folder_name
     try:
         record = json.loads((folder / RECORD).read_text("ascii"))
         is_whole = all((folder / name).stat().st_size == size for name, size in record["files"].items())
-        is_alike = record["format_version"] == _RECORD_FORMAT and record["recipe"] == plan.recipe(case)
+        is_alike = record["format_version"] == _RECORD_FORMAT and record["recipe"] == recipe.of_case(case)
     except (OSError, ValueError, KeyError, TypeError):
         return None
     return record if is_whole and is_alike else None

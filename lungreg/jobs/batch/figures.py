@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,33 +15,33 @@ from lungreg.geometry.masks import moved_mask
 from lungreg.geometry.segment import Segment, unused_name
 from lungreg.io.points import load_point_pairs
 from lungreg.io.tables import column_key
+from lungreg.jobs.batch.recipe import Recipe, Row
 from lungreg.jobs.batch.table import VENTILATION, Case
-from lungreg.jobs.planning.functional import load_lobes
-from lungreg.jobs.register.run import register
-from lungreg.jobs.ventilation.run import Ventilation, ventilation
+from lungreg.jobs.planning.run import load_lobes
+from lungreg.jobs.register import RegisterJob
+from lungreg.jobs.ventilation import VentilationJob
 from lungreg.results.registration import Registration
-
-if TYPE_CHECKING:
-    from lungreg.jobs.batch.case import Plan, Row
+from lungreg.results.ventilation import Ventilation
 
 _WHOLE = "Both lungs"
 _LUNGS = ("right_lung", "left_lung")
 _MAP_FIGURES = ("map", "volume_change_ml", "jacobian_sum_ml", "map_sum_ml", "mass_ratio")
 
 
-def measured(plan: Plan, case: Case) -> tuple[Registration, Row]:
+def measured(recipe: Recipe, case: Case) -> tuple[Registration, Row]:
     first, second = (case.inputs[role] for role in case.roles)
     masks = case.pair("mask")
     if case.pair("landmarks").count(None) == 1:
         raise InputError(f"Line {case.line} of the table has landmarks for one scan only.")
-    shared: dict[str, Any] = {"preset": plan.settings, "seed": plan.seed, **plan.map_options}
+    shared: dict[str, Any] = {"preset": recipe.settings, "seed": recipe.seed, **recipe.map_options}
     result: Registration
     if case.roles == VENTILATION:
-        result = breath = ventilation(first, second, masks=masks, map=plan.map, **shared)
+        result = breath = VentilationJob.of(first, second, masks=masks, map=recipe.map, **shared).run()
         is_reversed = breath.exhale_given == 1
         row = {"scans_swapped": not is_reversed, **_kernels(breath), **_ventilation(breath, case)}
     else:
-        result, is_reversed = register(first, second, fixed_mask=masks[0], moving_mask=masks[1], **shared), False
+        result = RegisterJob.of(first, second, fixed_mask=masks[0], moving_mask=masks[1], **shared).run()
+        is_reversed = False
         row = _volumes(result, case)
     checks: Row = {}
     for check in result.checks:
@@ -62,7 +62,7 @@ def _ventilation(result: Ventilation, case: Case) -> Row:
     scans, lungs = (result.exhale, result.inhale), (result.exhale_lungs, result.inhale_lungs)
     classes = response_map(*scans, result.motion.forward, lungs[0])
     means = regional_table(result.ventilation, lungs[0], lobes=lobes)
-    row = {key: result.figures[key] for key in _MAP_FIGURES} | {"notes": " ".join(result.figures["notes"])}
+    row = {key: result.figures[key] for key in _MAP_FIGURES} | {"notes": " ".join(result.measured.notes)}
     for figures in density_table(*scans, result.motion, *lungs, classes, lobes).rows:
         region = figures.pop("region")
         figures["mean_ventilation"] = means[region]["mean"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lungreg.analysis.checks.verdict import Check
@@ -16,13 +16,12 @@ from lungreg.io.dicom.spatial_registration import write_registration
 from lungreg.io.files import describe
 from lungreg.io.output import check_output_folder, output_folder
 from lungreg.io.scans import Source, load_scan
-from lungreg.io.segmentations import SegmentSource
-from lungreg.jobs.given_result import ResultSource, is_same
-from lungreg.jobs.planning.functional import functional_lung
-from lungreg.jobs.ventilation.run import Ventilation
-from lungreg.kernels.threads import using_threads
-from lungreg.progress import Progress, ProgressCallback
-from lungreg.results.registration import Registration, load
+from lungreg.jobs.declaration import Outcome
+from lungreg.jobs.export import ExportJob
+from lungreg.jobs.given_result import is_same
+from lungreg.jobs.planning.run import run as find_functional_lung
+from lungreg.progress import Progress
+from lungreg.results.ventilation import Ventilation
 
 _FAILED = "FAILED CHECKS"
 _NEEDED = ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID", "SOPClassUID")
@@ -38,58 +37,19 @@ class Export:
     """The checks that were overridden."""
 
 
-def export(
-    result: ResultSource,
-    output: str | os.PathLike[str],
-    *,
-    planning_ct: Source,
-    structures: SegmentSource | None = None,
-    tumour: str | Sequence[str] = (),
-    lungs: str | Sequence[str] = (),
-    segments: str = "percentile",
-    threshold: float | None = None,
-    ignore_checks: bool = False,
-    overwrite: bool = False,
-    threads: int | None = None,
-    progress: ProgressCallback | None = None,
-) -> Export:
-    """Write the functional segments (RTSTRUCT) and the map (PET) on a planning CT, and the motion (REG).
-
-    A registration without a map gives the motion alone. The other keywords are those of `lungreg.functional_lung`.
-
-    Parameters
-    ----------
-    planning_ct
-        A DICOM series. Everything goes into its patient's study.
-    ignore_checks
-        Export although a check failed, of the result or of its registration to the planning CT. Every series'
-        description then says so.
-
-    Raises
-    ------
-    FailedChecksError
-        If a check failed. Nothing is written.
-    """
-    home = None if isinstance(result, Registration) else Path(result).expanduser().resolve()
+def run(job: ExportJob, progress: Progress) -> Export:
+    """A registration without a map gives the motion alone."""
+    output, overwrite, ignore_checks = job.output, job.overwrite, job.ignore_checks
+    home = Path(job.result).expanduser().resolve() if isinstance(job.result, str | os.PathLike) else None
     if home == Path(output).expanduser().resolve():
         raise OutputError(f"{output} holds the result itself. Export into another folder, such as one inside it.")
     check_output_folder(output, overwrite)
-    result, bar = load(result), Progress(progress)
+    result = job.loaded
     failed = _failed(result.checks, "The result", ignore_checks)
-    ct = _dicom_ct(planning_ct)
+    ct = _dicom_ct(job.planning_ct)
     plan, notes = None, []
     if isinstance(result, Ventilation):
-        functional = functional_lung(
-            result,
-            planning_ct=ct,
-            structures=structures,
-            tumour=tumour,
-            lungs=lungs,
-            segments=segments,
-            threshold=threshold,
-            threads=threads,
-            progress=bar.part(0, 0.8).report,
-        )
+        functional = find_functional_lung(replace(job, result=result, planning_ct=ct), progress.part(0, 0.8))
         plan = functional.plan
         assert plan is not None
         failed += _failed(plan.checks, "The map on the planning CT", ignore_checks)
@@ -104,8 +64,8 @@ def export(
     def marked(description: str) -> str:
         return f"{_FAILED} {description}" if failed else description
 
-    bar.report(0.8, "Writing DICOM")
-    with using_threads(threads), output_folder(output, overwrite) as staging:
+    progress.report(0.8, "Writing DICOM")
+    with output_folder(output, overwrite) as staging:
         motion = "Inhale to exhale" if plan else "Moving to fixed"
         write_registration(result.motion.forward, fixed, moving, ct.dicom, staging / "registration.dcm", marked(motion))
         if plan and isinstance(result, Ventilation):
@@ -119,12 +79,17 @@ def export(
     return Export(Path(output), files, notes, failed)
 
 
+def outcome(job: ExportJob, written: Export) -> Outcome:
+    return Outcome(written.failed, [*written.notes, f"Saved {len(written.files)} DICOM files in {job.output}."])
+
+
 def _failed(checks: Sequence[Check], what: str, ignore: bool) -> list[Check]:
     failed = [check for check in checks if check.status == "fail"]
     if failed and not ignore:
         findings = "".join(f"\n  {check.name}: {check.message}" for check in failed)
         raise FailedChecksError(
-            f"{what} failed its checks, so nothing was exported:{findings}\nTo export it even so, give --ignore-checks."
+            f"{what} failed its checks, so nothing was exported:{findings}\nThe checks can be overridden.",
+            option="ignore_checks",
         )
     return failed
 

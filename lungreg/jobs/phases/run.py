@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
 
 from lungreg.analysis.checks.registration import MATCH, SORTING
 from lungreg.analysis.checks.verdict import all_passed
@@ -13,75 +14,62 @@ from lungreg.errors import InputError
 from lungreg.geometry.field import Motion
 from lungreg.geometry.scan import Scan
 from lungreg.geometry.volume import Volume
-from lungreg.io.segmentations import Segmentation, SegmentSource, open_segments
+from lungreg.io.segmentations import Segmentation, open_segments
+from lungreg.jobs.declaration import Outcome
 from lungreg.jobs.given_result import check_frame
-from lungreg.jobs.phases.cycle import Cycle, PhaseSources, read_cycle
-from lungreg.jobs.register.run import Preset, check_request, register_scans
-from lungreg.kernels.threads import parallel_map, using_threads
-from lungreg.progress import Progress, ProgressCallback
+from lungreg.jobs.phases import PhasesJob
+from lungreg.jobs.phases.cycle import read_cycle
+from lungreg.jobs.register.run import register_scans
+from lungreg.kernels.threads import parallel_map
+from lungreg.progress import Progress
+from lungreg.results.cycle import Cycle
 from lungreg.results.phases import Phases
 from lungreg.results.registration import Registration
-from lungreg.settings import load_settings
 from lungreg.settings.registration import RegistrationSettings
 
+_BAR_WIDTH = 24
 _FOLLOWING_STEPS = 3
 _WORSE_MATCH = 0.15  # than between the extremes: more of a region is mismatched, so the start has misled the finish
 
 
-def phases(
-    scans: PhaseSources,
-    *,
-    reference: str | int | None = None,
-    contour: SegmentSource | None = None,
-    structure: str | None = None,
-    method: str | None = None,
-    preset: Preset = "default",
-    seed: int = 0,
-    threads: int | None = None,
-    progress: ProgressCallback | None = None,
-    **overrides: Any,
-) -> Phases:
-    """Register every phase of a 4DCT to one of them, and follow a contour through the cycle.
+def run(job: PhasesJob, progress: Progress) -> Phases:
+    segmentation = None if job.contour is None else open_segments(job.contour, "the contour")
+    name = _structure(segmentation, job.structure) if segmentation else ""
+    cycle = read_cycle(job.scans, progress.part(0, 0.2))
+    fixed = _reference(cycle, job.reference, segmentation)
+    drawn = _drawn(segmentation, name, cycle.scans[fixed]) if segmentation else None
+    with progress.stage(0.2, "Registering the phases"):
+        registrations = _register_all(cycle, fixed, job.settings, job.seed, progress.part(0.2, 0.9))
+    motions = _motions(registrations, len(cycle.labels))
+    with progress.stage(0.9, "Making the mid-position CT"):
+        to_middle = mean_motion(motions)
+        middle = mid_position_ct(list(cycle.scans.values()), motions, to_middle, cycle.scans[fixed].grid)
+        track = Track.of(drawn, motions, to_middle) if drawn else None
+    return Phases(cycle, fixed, registrations, motions, to_middle, middle, track, name, progress.seconds)
 
-    Parameters
-    ----------
-    scans
-        A DICOM folder, a folder of image files, a 4D file, or a list of files or volumes in breathing order.
-    reference
-        "exhale", "inhale", a phase's label such as "50%", or its number from 0. By default the phase that an RTSTRUCT
-        `contour` refers to, or else exhale. Exhale and inhale are the phases with the smallest and largest lungs.
-    contour
-        A mask, label map, `.seg.nrrd` or RTSTRUCT, drawn on the reference phase.
-    structure
-        Which of the contour's segments to follow, by name or label value, if it has several.
-    method, preset, seed, threads, progress, **overrides
-        As for `register`.
 
-    Returns
-    -------
-    Phases
-        Also if a check fails: see its `passed` and `checks`.
-    """
-    settings = load_settings(method, preset, **overrides)
-    check_request(settings, (), seed)
-    if contour is None and structure:
-        raise InputError(f"The structure {structure} was named, but no contour file was given.")
-    bar = Progress(progress)
-    with using_threads(threads):
-        segmentation = None if contour is None else open_segments(contour, "the contour")
-        name = _structure(segmentation, structure) if segmentation else ""
-        cycle = read_cycle(scans, bar.part(0, 0.2))
-        fixed = _reference(cycle, reference, segmentation)
-        drawn = _drawn(segmentation, name, cycle.scans[fixed]) if segmentation else None
-        with bar.stage(0.2, "Registering the phases"):
-            registrations = _register_all(cycle, fixed, settings, seed, bar.part(0.2, 0.9))
-        motions = _motions(registrations, len(cycle.labels))
-        with bar.stage(0.9, "Making the mid-position CT"):
-            to_middle = mean_motion(motions)
-            middle = mid_position_ct(list(cycle.scans.values()), motions, to_middle, cycle.scans[fixed].grid)
-            track = Track.of(drawn, motions, to_middle) if drawn else None
-    bar.report(1, "Done")
-    return Phases(cycle, fixed, registrations, motions, to_middle, middle, track, name, bar.seconds)
+def write(job: PhasesJob, result: Phases, folder: Path) -> None:
+    from lungreg.reporting.cycle_plot import draw_cycle
+
+    result.write(folder, warped=job.warped)
+    draw_cycle(result, folder / "cycle.png")
+
+
+def outcome(job: PhasesJob, result: Phases) -> Outcome:
+    return Outcome(result.checks, [*_lines(result), f"Saved in {job.output}."])
+
+
+def _lines(result: Phases) -> Iterator[str]:
+    yield from (f"Left out: {series}." for series in result.cycle.left_out)
+    low, high, width = min(result.volumes_ml), max(result.volumes_ml), max(map(len, result.labels))
+    for row in result.table:
+        bar = "#" * (1 + round((_BAR_WIDTH - 1) * max(row["lung_volume_ml"] - low, 0) / max(high - low, 1)))
+        yield f"{row['phase']:>{width}} {row['lung_volume_ml']:6.0f} ml  {bar:{_BAR_WIDTH}}  {row['role']}".rstrip()
+    if figures := result.summary["contour"]:
+        left, back, up = figures["range_lps_mm"]
+        yield f"{figures['name']}, taken as drawn on the phase {result.labels[result.reference]}:"
+        yield f"  {figures['volume_ml']:.1f} ml, with an ITV of {figures['itv_ml']:.1f} ml."
+        yield f"  Its centre moves {left:.1f} mm left-right, {back:.1f} mm front-back and {up:.1f} mm head-foot."
 
 
 def _register_all(
@@ -160,7 +148,7 @@ def _structure(segmentation: Segmentation, wanted: str | None) -> str:
     if wanted is not None and len(alike) == 1:
         return alike[0]
     trouble = "has several structures" if wanted is None else f"has no structure called {wanted}"
-    raise InputError(f"{segmentation.what} {trouble}. Choose one with --structure: {', '.join(names)}.")
+    raise InputError(f"{segmentation.what} {trouble}. Choose one of: {', '.join(names)}.", option="structure")
 
 
 def _reference(cycle: Cycle, wanted: str | int | None, segmentation: Segmentation | None) -> int:
@@ -177,13 +165,15 @@ def _reference(cycle: Cycle, wanted: str | int | None, segmentation: Segmentatio
     if wanted is None and len(drawn_on) != 1:
         raise InputError(
             f"{segmentation.what} does not refer to one of the phases; it may have been drawn on the average CT. "
-            "If it belongs to a phase, name that with --reference."
+            "If it belongs to a phase, name that as the reference.",
+            option="reference",
         )
     chosen = drawn_on[0] if wanted is None else cycle.number(wanted)
     if drawn_on and chosen not in drawn_on:
         raise InputError(
             f"{segmentation.what} was drawn on the phase {cycle.labels[drawn_on[0]]}, not on {cycle.labels[chosen]}. "
-            "Leave out --reference."
+            "Name no reference.",
+            option="reference",
         )
     return chosen
 

@@ -5,33 +5,32 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from lungreg.analysis.checks.verdict import Check, all_passed, at_least
-from lungreg.analysis.dose.figures import dose_figures
+from lungreg.analysis.checks.verdict import Check, at_least
 from lungreg.analysis.regions.functional import functional_segments
-from lungreg.analysis.table import Table
 from lungreg.analysis.ventilation.warped_map import carried_map
 from lungreg.errors import InputError
 from lungreg.features.lung_masks import lung_masks, volume_ml
 from lungreg.geometry.dose import Dose
 from lungreg.geometry.field import Field, Motion
 from lungreg.geometry.scan import Scan
-from lungreg.geometry.segment import Segment, union
+from lungreg.geometry.segment import union
 from lungreg.geometry.volume import Volume
 from lungreg.io.files import describe
 from lungreg.io.scans import Source, load_scan
-from lungreg.io.segmentations import Segmentation, SegmentSource, open_segments
+from lungreg.io.segmentations import Segmentation, open_segments
 from lungreg.jobs.given_result import check_frame, is_same
+from lungreg.jobs.planning import PlanningJob
 from lungreg.jobs.register.run import register_scans
-from lungreg.jobs.ventilation.run import Ventilation
 from lungreg.progress import Progress
+from lungreg.results.planning import Plan
+from lungreg.results.ventilation import Ventilation
 from lungreg.settings import load_settings
-from lungreg.settings.functional import FunctionalSettings
 
 REACH, CONTOURS = "Map covers the lungs", "Lung contours"
 LEAST_REACH = 0.95
@@ -44,65 +43,18 @@ _LUNG_NAMES = (  # once case and punctuation are gone
 )
 
 
-@dataclass(frozen=True, eq=False)
-class Plan:
-    """Everything here lies on the planning CT."""
-
-    ct: Scan
-    motion: Motion
-    """Its forward field takes a point of the planning CT to the exhale scan."""
-    map: Volume
-    lungs: Volume
-    """The lungs minus the tumour."""
-    percentiles: Volume
-    segments: dict[str, Segment]
-    checks: list[Check]
-    """Those of the registration that carried the map, and of how the map and the contours fit."""
-    description: str
-    """Which contours were used."""
-    dose: Dose | None = None
-
-    @property
-    def passed(self) -> bool:
-        return all_passed(self.checks)
-
-    @property
-    def dose_figures(self) -> Table | None:
-        return self._dose_tables and self._dose_tables[0]
-
-    @property
-    def histogram(self) -> Table | None:
-        return self._dose_tables and self._dose_tables[1]
-
-    @cached_property
-    def _dose_tables(self) -> tuple[Table, Table] | None:
-        if self.dose is None:
-            return None
-        figures, histogram = dose_figures(self.dose, self.map, self.lungs, self.segments)
-        return replace(figures, note=f"{self.description} {_dose_note(self.dose)}".strip()), histogram
-
-
-def plan_on(
-    result: Ventilation,
-    planning_ct: Source,
-    dose: Source | None,
-    structures: SegmentSource | None,
-    tumour: Sequence[str],
-    lungs: Sequence[str],
-    settings: FunctionalSettings,
-    progress: Progress,
-) -> Plan:
-    """Register the exhale scan to the planning CT and carry the map along. See `lungreg.functional_lung`."""
+def plan_on(result: Ventilation, planning_ct: Source, job: PlanningJob[Any], progress: Progress) -> Plan:
+    """Register the exhale scan to the planning CT, and warp the map with it."""
     progress.report(0, "Reading the plan")
     ct = load_scan(planning_ct, _NAME)
-    segmentation = None if structures is None else open_segments(structures, "the structure set")
-    checked_dose = None if dose is None else _usable_dose(dose, ct, segmentation)
-    lung_names, tumour_names = _chosen(segmentation, lungs, tumour)
+    segmentation = None if job.structures is None else open_segments(job.structures, "the structure set")
+    checked_dose = None if job.dose is None else _usable_dose(job.dose, ct, segmentation)
+    lung_names, tumour_names = _chosen(segmentation, job.lungs, job.tumour)
     drawn, removed = (_united(segmentation, names, ct) for names in (lung_names, tumour_names))
     found = lung_masks(ct)
 
     motion, checks = _registration(result, ct, found, progress.part(0.15, 0.8))
-    progress.report(0.8, "Carrying the map")
+    progress.report(0.8, "Warping the map")
     support = Volume(union([found, drawn], ct.grid), ct.grid) if drawn else found
     map, reached = carried_map(result.ventilation, result.exhale_lungs, motion, support, result.kind.is_amount)
     healthy = (drawn or found).voxels != 0
@@ -112,11 +64,11 @@ def plan_on(
     if not measured.voxels.any():
         raise InputError("No lung with ventilation is left on the planning CT. Check the lung and tumour contours.")
     checks.append(_reach(float(np.count_nonzero(measured.voxels) / np.count_nonzero(healthy))))
-    if drawn and not lungs:
+    if drawn and not job.lungs:
         checks.append(_contours(drawn, found))
     description = f"Lungs: {' + '.join(lung_names) or 'found on the planning CT'}"
     description += f", minus {' + '.join(tumour_names)}." if tumour_names else ". No tumour was subtracted."
-    percentiles, segments = functional_segments(map, measured, settings)
+    percentiles, segments = functional_segments(map, measured, job.rule)
     healthy_lungs = Volume(healthy.view(np.uint8), ct.grid)
     plan = Plan(ct, motion, map, healthy_lungs, percentiles, segments, checks, description, checked_dose)
     _ = plan.dose_figures  # a dose that cannot be used is refused here
@@ -150,20 +102,13 @@ def _usable_dose(source: Source, ct: Scan, segmentation: Segmentation | None) ->
     return dose
 
 
-def _dose_note(dose: Dose) -> str:
-    summation = "PLAN" if dose.header is None else dose.header.get("DoseSummationType") or "PLAN"
-    return (
-        "" if summation in ("PLAN", "MULTI_PLAN") else f"The dose is not that of a whole plan: its type is {summation}."
-    )
-
-
 def _chosen(
     segmentation: Segmentation | None, lungs: Sequence[str], tumour: Sequence[str]
 ) -> tuple[list[str], list[str]]:
     """The names of the lung and tumour contours: those asked for, or else those that leave no doubt."""
     if segmentation is None:
         if lungs or tumour:
-            raise InputError("Contours can be chosen by name only from a structure set. Give one with --structures.")
+            raise InputError("Contours can be chosen by name only from a structure set.", option="structures")
         return [], []
     names = list(segmentation.readers)
     choice = f"It holds: {', '.join(names) or 'nothing'}."
@@ -181,8 +126,9 @@ def _chosen(
     tumours = [named(name) for name in tumour] or [name for name in names if re.match("i?gtv", _letters(name))]
     if not tumour and len(tumours) != 1:
         raise InputError(
-            f"{segmentation.what} has {len(tumours) or 'no'} structures that could be the GTV. Name the tumour with "
-            f"--tumour, once for each part, or give --tumour none. {choice}"
+            f"{segmentation.what} has {len(tumours) or 'no'} structures that could be the GTV. Name each part of "
+            f'the tumour, or say "none". {choice}',
+            option="tumour",
         )
     return lung_names, tumours
 
@@ -216,4 +162,4 @@ def _contours(drawn: Volume, found: Volume) -> Check:
     """Contours that were taken for both lungs by their names may be unfinished, or drawn on every other slice."""
     share = volume_ml(Volume(drawn.voxels & (found.voxels != 0), found.grid)) / volume_ml(found)
     finding = f"The lung contours hold {share:.0%} of the lungs that the planning CT shows."
-    return at_least(CONTOURS, share, LEAST_CONTOUR_SHARE, finding, "Name the right ones with --lungs.")
+    return at_least(CONTOURS, share, LEAST_CONTOUR_SHARE, finding, "Name the right lung contours.")

@@ -2,97 +2,46 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Collection
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
 
 from lungreg.analysis.checks.registration import check_registration
-from lungreg.errors import InputError
 from lungreg.features.lung_masks import lungs_of
 from lungreg.geometry.field import Motion
 from lungreg.geometry.scan import Scan
 from lungreg.geometry.volume import Volume
 from lungreg.io.scans import Source, load_labels, load_scan
-from lungreg.kernels.threads import parallel_map, using_threads
-from lungreg.progress import Progress, ProgressCallback
+from lungreg.jobs.declaration import Outcome
+from lungreg.jobs.given_transform import start_motion
+from lungreg.jobs.register import RegisterJob
+from lungreg.kernels.threads import parallel_map
+from lungreg.progress import Progress
 from lungreg.registration.pair import Pair
 from lungreg.registration.pipeline import find_motion, stages_of
 from lungreg.results.registration import Registration
-from lungreg.settings import check_seed, load_settings
 from lungreg.settings.registration import RegistrationSettings
 
-Preset = str | os.PathLike[str] | RegistrationSettings
 
-
-def register(
-    fixed: Source,
-    moving: Source,
-    *,
-    method: str | None = None,
-    preset: Preset = "default",
-    fixed_mask: Source | None = None,
-    moving_mask: Source | None = None,
-    maps: Collection[str] = (),
-    start: Motion | None = None,
-    seed: int = 0,
-    threads: int | None = None,
-    progress: ProgressCallback | None = None,
-    **overrides: Any,
-) -> Registration:
-    """Find the motion between two lung CT scans, and check it.
-
-    Parameters
-    ----------
-    fixed, moving
-        Each an image file, a DICOM folder, a `Volume` or a SimpleITK image. They need not be aligned.
-    method
-        "tree" (Heinrich et al., 2013) or "supervoxel" (Szmul et al., 2016). By default the preset's, or "tree".
-    preset
-        "default", "fast", "paper", a TOML file, or settings from `load_settings`.
-    fixed_mask, moving_mask
-        Lung masks on any grid, in place of the automatic ones. With both, the scans need not be in HU.
-    maps
-        Extra volumes: "jacobian", "inverse_consistency", "uncertainty", and for their method "supervoxels" or
-        "hyper_label".
-    start
-        A motion that is right to a few millimetres, such as a neighbouring phase's. It is refined without a search.
-    seed
-        The same seed gives the same result, whatever the number of threads.
-    threads
-        By default, all cores that the process may use.
-    progress
-        Called with the share that is done and the name of the stage that starts.
-    **overrides
-        Single settings, which change the preset's.
-
-    Returns
-    -------
-    Registration
-        Also if a check fails: see its `passed` and `checks`.
-    """
-    settings = load_settings(method, preset, **overrides)
-    check_request(settings, maps, seed)
-    bar = Progress(progress)
-    with using_threads(threads):
-        with bar.stage(0, "Reading"):
-            need_hu = fixed_mask is None or moving_mask is None
-            given = [(fixed, fixed_mask, "fixed"), (moving, moving_mask, "moving")]
-            inputs = parallel_map(lambda side: _read(*side, need_hu), given)
-        with bar.stage(0.1, "Finding the lungs"):
-            fixed_lungs, moving_lungs = parallel_map(lambda side: lungs_of(*side), inputs)
+def run(job: RegisterJob, progress: Progress) -> Registration:
+    with progress.stage(0, "Reading"):
+        need_hu = job.fixed_mask is None or job.moving_mask is None
+        given = [(job.fixed, job.fixed_mask, "fixed"), (job.moving, job.moving_mask, "moving")]
+        inputs = parallel_map(lambda side: _read(*side, need_hu), given)
         scans = inputs[0][0], inputs[1][0]
-        result = register_scans(scans, (fixed_lungs, moving_lungs), settings, bar.part(0.15, 1), maps, start, seed)
-    bar.report(1, "Done")
-    return result
+        start = None if job.start is None else start_motion(job.start, scans)
+    with progress.stage(0.1, "Finding the lungs"):
+        fixed_lungs, moving_lungs = parallel_map(lambda side: lungs_of(*side), inputs)
+    lungs = fixed_lungs, moving_lungs
+    return register_scans(scans, lungs, job.settings, progress.part(0.15, 1), job.maps, start, job.seed)
 
 
-def check_request(settings: RegistrationSettings, maps: Collection[str], seed: int) -> None:
-    """Refuse, before any work, what `register_scans` could not do."""
-    for name in maps:
-        if name not in settings.maps:
-            raise InputError(f"The {settings.method} method makes no {name!r} map, only: {', '.join(settings.maps)}.")
-    check_seed(seed)
+def write(job: RegisterJob, result: Registration, folder: Path) -> None:
+    result.write(folder)
+
+
+def outcome(job: RegisterJob, result: Registration) -> Outcome:
+    return Outcome(result.checks, [f"Saved in {job.output}."])
 
 
 def register_scans(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -15,7 +14,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from lungreg.analysis.checks.registration import TG132
 from lungreg.analysis.checks.verdict import Check, all_passed
-from lungreg.errors import InputError, OutputError
+from lungreg.errors import InputError
 from lungreg.geometry.field_algebra import move_points
 from lungreg.geometry.grid import Array
 from lungreg.geometry.scan import Scan
@@ -23,14 +22,16 @@ from lungreg.io.dicom.series import find_series
 from lungreg.io.output import adding_to_result, output_file
 from lungreg.io.points import PointSource, load_point_pairs
 from lungreg.io.scans import is_dicom_source
-from lungreg.jobs.given_result import ResultSource
-from lungreg.jobs.planning.functional import PLAN_FILES, FunctionalLung, functional_lung
-from lungreg.jobs.ventilation.run import Ventilation
-from lungreg.kernels.threads import side_by_side, using_threads
-from lungreg.progress import Progress, ProgressCallback
+from lungreg.jobs.declaration import Outcome
+from lungreg.jobs.planning.run import run as find_functional_lung
+from lungreg.jobs.report import ReportJob
+from lungreg.kernels.threads import side_by_side
+from lungreg.progress import Progress
 from lungreg.reporting import sections
 from lungreg.reporting.pictures import Views
-from lungreg.results.registration import Registration, load
+from lungreg.results.planning import PLAN_FILES, FunctionalLung
+from lungreg.results.registration import Registration
+from lungreg.results.ventilation import Ventilation
 from lungreg.version import VERSION
 
 FILE_NAME = "report.html"
@@ -55,91 +56,53 @@ class Report:
     __str__ = __fspath__
 
 
-def report(
-    result: ResultSource,
-    output: str | os.PathLike[str] | None = None,
-    *,
-    points: tuple[PointSource, PointSource] | None = None,
-    frame: str | None = None,
-    name_patient: bool = False,
-    threads: int | None = None,
-    progress: ProgressCallback | None = None,
-    **functional_options: Any,
-) -> Report:
-    """Write the report on a registration or a ventilation map.
-
-    Parameters
-    ----------
-    result
-        What `lungreg.register` or `lungreg.ventilation` gave, or its folder.
-    output
-        The page. By default it is `report.html` in the result's folder, where the files of `FunctionalLung.save`
-        join it.
-    points
-        The same landmarks in the fixed and in the moving scan. For a ventilation map, in either order.
-    frame
-        The frame of points whose files do not name one: "lps", "ras", "index0" or "index1".
-    name_patient
-        Print the name and ID from the scans' DICOM headers.
-    **functional_options
-        `lobes`, `planning_ct`, `dose`, `structures` and the other keywords of `lungreg.functional_lung`.
-    """
-    if output is None and isinstance(result, Registration):
+def run(job: ReportJob, progress: Progress) -> Report:
+    if job.output is None and not isinstance(job.result, str | os.PathLike):
         raise InputError("A result in memory has no folder for its report. Give the page's file name.")
-    if output is not None and Path(output).suffix.lower() not in (".html", ".htm"):
-        raise OutputError(f"Cannot write {output}: the report's name must end in .html.")
-    bar = Progress(progress)
-    bar.report(0, "Reading the result")
-    with using_threads(threads):
-        found = load(result)
-        found.require_scans()
-        distances_mm = None if points is None else _landmark_distances(found, points, frame)
-        views = Views(found.fixed, found.fixed_lungs)
-
-        def find_functional_lung() -> FunctionalLung | None:
-            if isinstance(found, Ventilation) or any(map(_is_given, functional_options.items())):
-                return functional_lung(found, progress=bar.part(0.1, 0.7).report, **functional_options)
-            return None
-
-        functional, motion, landmarks, alignment = _side_by_side(
-            find_functional_lung,
-            lambda: sections.motion(found, views),
-            lambda: [] if distances_mm is None else sections.landmarks(found, distances_mm),
-            lambda: sections.alignment(found, views),
-        )
-        bar.report(0.7, "Drawing the report")
-        ventilation, plan = _side_by_side(
-            lambda: sections.ventilation(functional, views) if functional else [],
-            lambda: sections.plan(functional) if functional and functional.plan else [],
-        )
-        parts = {
-            "Alignment": alignment,
-            "Motion": motion,
-            "Ventilation": ventilation,
-            "On the planning CT": plan,
-            "Landmarks": landmarks,
-        }
-        checks = _checks(found, distances_mm, functional)
-        page = _page(found, functional, checks, parts, _patient(found, functional) if name_patient else "")
-        if output is None:
-            with adding_to_result(result, PLAN_FILES if functional else ()) as staging:  # type: ignore[arg-type]
-                (staging / FILE_NAME).write_text(page, "utf-8")
-                if functional:
-                    functional.write_files(staging)
-        else:
-            with output_file(output) as file:
-                file.write_text(page, "utf-8")
-    path = Path(result, FILE_NAME) if output is None else Path(output)  # type: ignore[arg-type]
-    return Report(path.expanduser(), [check for group in checks.values() for check in group])
+    progress.report(0, "Reading the result")
+    result = job.loaded
+    result.require_scans()
+    distances_mm = None if job.points is None else _landmark_distances(result, job.points, job.frame)
+    views = Views(result.fixed, result.fixed_lungs)
+    wants_map = isinstance(result, Ventilation) or any((job.lobes, job.planning_ct, job.threshold))
+    functional, motion, landmarks, alignment = side_by_side(
+        lambda: find_functional_lung(job, progress.part(0.1, 0.7)) if wants_map else None,
+        lambda: sections.motion(result, views),
+        lambda: [] if distances_mm is None else sections.landmarks(result, distances_mm),
+        lambda: sections.alignment(result, views),
+    )
+    progress.report(0.7, "Drawing the report")
+    ventilation, plan = side_by_side(
+        lambda: sections.ventilation(functional, views) if functional else [],
+        lambda: sections.plan(functional) if functional and functional.plan else [],
+    )
+    parts = {
+        "Alignment": alignment,
+        "Motion": motion,
+        "Ventilation": ventilation,
+        "On the planning CT": plan,
+        "Landmarks": landmarks,
+    }
+    checks = _checks(result, distances_mm, functional)
+    page = _page(result, functional, checks, parts, _patient(result, functional) if job.name_patient else "")
+    return Report(_written(job, page, functional).expanduser(), [check for group in checks.values() for check in group])
 
 
-def _side_by_side(*steps: Callable[[], Any]) -> list[Any]:
-    return side_by_side(*steps)
+def outcome(job: ReportJob, report: Report) -> Outcome:
+    return Outcome(report.checks, [f"Saved as {report.path}."])
 
 
-def _is_given(option: tuple[str, Any]) -> bool:
-    name, value = option
-    return name != "segments" and value is not None and not (isinstance(value, list | tuple) and not value)
+def _written(job: ReportJob, page: str, functional: FunctionalLung | None) -> Path:
+    if job.output is not None:
+        with output_file(job.output) as file:
+            file.write_text(page, "utf-8")
+        return Path(job.output)
+    assert isinstance(job.result, str | os.PathLike)
+    with adding_to_result(job.result, PLAN_FILES if functional else ()) as staging:
+        (staging / FILE_NAME).write_text(page, "utf-8")
+        if functional:
+            functional.write_files(staging)
+    return Path(job.result, FILE_NAME)
 
 
 def _landmark_distances(result: Registration, points: tuple[PointSource, PointSource], frame: str | None) -> Array:
@@ -212,7 +175,7 @@ def _page(
 ) -> str:
     every = [check for group in checks.values() for check in group]
     templates = Environment(
-        loader=FileSystemLoader(Path(__file__).parent),
+        loader=FileSystemLoader(Path(sections.__file__).parent),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

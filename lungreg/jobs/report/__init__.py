@@ -1,0 +1,43 @@
+"""`lungreg report`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lungreg.errors import OutputError
+from lungreg.jobs.declaration import frame_option
+from lungreg.jobs.option import FileName, Takes, option
+from lungreg.jobs.planning import PlanningJob
+
+if TYPE_CHECKING:
+    from lungreg.io.points import PointSource
+    from lungreg.jobs.report.run import Report  # noqa: F401
+
+
+@dataclass(frozen=True, eq=False)
+class ReportJob(PlanningJob["Report"]):
+    """Write report.html into a result's folder: the checks, pictures, functional lung and dose figures.
+
+    For a ventilation map, the folder also gets the percentile map, the segments and the tables as files.
+    """
+
+    output: FileName | None = option(
+        None,
+        "File",
+        "Write only the page, and to this file.",
+        takes=Takes.PATH,
+        flags=("--output", "-o"),
+        positional=True,
+    )
+    points: tuple[PointSource, PointSource] | None = option(
+        None, "Landmarks", "The same landmarks in the fixed and the moving scan.", takes=Takes.POINTS, count="two"
+    )
+    frame: str | None = frame_option()
+    name_patient: bool = option(False, "Name the patient", "Print the name and ID from DICOM.", takes=bool)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.output is not None and Path(self.output).suffix.lower() not in (".html", ".htm"):
+            raise OutputError(f"Cannot write {self.output}: the report's name must end in .html.")
