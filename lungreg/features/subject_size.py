@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from lungreg.geometry.grid import Grid
 from lungreg.geometry.volume import Volume
 
 _ADULT_MM = np.array([235.0, 155.0, 195.0])  # the lungs from side to side, from front to back, and in height
@@ -16,7 +17,15 @@ def subject_size(*lungs: Volume) -> float:
 
     Each extent of each mask is a lower bound, as a lung may be cut off or missing, so the largest decides.
     """
-    size = max(_relative_extent(mask) for mask in lungs)
+    return _rounded(max(_relative_extent(mask) for mask in lungs))
+
+
+def largest_size_within(grid: Grid) -> float:
+    """The size of a subject whose lungs would just fill a scan."""
+    return _rounded(float((np.ptp(grid.corners_mm(0.5), axis=0) / _ADULT_MM).max()))
+
+
+def _rounded(size: float) -> float:
     return 1.0 if size >= _SMALLEST_ADULT else float(f"{size:.2g}")
 
 

@@ -140,6 +140,12 @@ class Grid:
     def shifted(self, offset_mm: ArrayLike) -> Grid:
         return replace(self, origin_mm=self.origin_mm + offset_mm)
 
+    def scaled(self, factor: float) -> Grid:
+        """The same voxels in a patient space that is enlarged about its origin."""
+        return (
+            self if factor == 1 else Grid(self.shape, self.spacing_mm * factor, self.origin_mm * factor, self.direction)
+        )
+
     def transformed(self, matrix: Array) -> Grid:
         """The same voxels after a 4×4 map of patient space."""
         return Grid.from_matrix(self.shape, matrix @ self.index_to_mm)

@@ -46,7 +46,10 @@ class Scan(Volume):
     It names the patient, so it belongs in DICOM exports and in no summary or report.
     """
     dicom_slices: tuple[DicomSlice, ...] = field(default=(), repr=False)
-    """One for each `k`; empty for other sources."""
+    """The images that it was read from, in the order of `k`; empty for other sources.
+
+    Unevenly spaced ones were resampled, so they need not be one for each `k`.
+    """
 
     @property
     def is_hu(self) -> bool:

@@ -15,7 +15,7 @@ MAX_SIDE_MM = 3000.0
 MAX_PHASES = 100
 MAX_TEXT_BYTES = 32 << 20
 MIN_SCAN_SIDE_VOXELS = 4
-MIN_SCAN_DIAGONAL_MM = 30.0
+MIN_SCAN_DIAGONAL_MM = 10.0  # a mouse pup's chest
 
 
 def check_grid(grid: Grid, what: str) -> None:
