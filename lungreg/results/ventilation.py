@@ -34,6 +34,12 @@ class MapFigures:
     covered_share: float
     contrast: str | None
     transform: str | None
+    unknown_share: float | None = None
+    """The share of the exhale lungs whose reliability is 0. None in a result that has no reliability."""
+    slice_levels_mm: list[float] = field(default_factory=list)
+    """The superior coordinate of each slice of the exhale lungs. Empty if the depths were not estimated."""
+    slice_depths: list[float] = field(default_factory=list)
+    """The depth of breath in each of those slices, relative to the lungs' mean."""
     notes: list[str] = field(default_factory=list)
 
 
@@ -46,6 +52,11 @@ class Ventilation(Registration):
 
     ventilation: Volume
     """Float32 on the exhale grid, 0 outside `exhale_lungs`."""
+    reliability: Volume | None = None
+    """Float32 on the exhale grid, up to 1. Lung at 0 is unknown: the map there is filled from the lung nearby.
+
+    It is 0 outside the lungs. Results that were saved before it existed have none.
+    """
     map_settings: MapSettings
     measured: MapFigures
     cycle: Summary | None = None
@@ -92,14 +103,17 @@ class Ventilation(Registration):
 
     @override
     def volumes(self) -> dict[str, Volume]:
-        return super().volumes() | {"ventilation": self.ventilation}
+        reliability = {"reliability": self.reliability} if self.reliability else {}
+        return super().volumes() | {"ventilation": self.ventilation} | reliability
 
     @classmethod
     @override
     def restored_fields(cls, summary: Summary, volume: Callable[[str], Volume]) -> dict[str, Any]:
+        measured = MapFigures(**summary["ventilation"])
         return super().restored_fields(summary, volume) | {
+            "reliability": None if measured.unknown_share is None else volume("reliability"),
             "ventilation": volume("ventilation"),
             "map_settings": MapSettings(**summary["map_settings"]),
-            "measured": MapFigures(**summary["ventilation"]),
+            "measured": measured,
             "cycle": summary.get("cycle"),
         }

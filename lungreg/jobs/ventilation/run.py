@@ -15,6 +15,7 @@ from lungreg.analysis.ventilation.pair import Matched, covered_ml
 from lungreg.errors import InputError
 from lungreg.features.lung_masks import lung_masks, other_air, volume_ml
 from lungreg.geometry.field import Motion
+from lungreg.geometry.resample import resample
 from lungreg.geometry.scan import Scan
 from lungreg.geometry.volume import Volume
 from lungreg.io.scans import offset_notes
@@ -110,7 +111,11 @@ def _mapped(job: VentilationJob, breath: Breath, motion: Registration, pair: Mat
         name = MOTION_ONLY_MAP
         volume, measured = ventilation_map(pair, breath.lungs[0], name, settings)
     kind = map_kind(name)
+    inside = breath.lungs[0].voxels > 0
+    known = inside & resample(Volume(pair.covered, pair.grid), volume.grid, order="nearest").voxels
+    shared_volumes = {"ventilation": volume, "reliability": Volume(known.astype("float32"), volume.grid)}
     measured |= {
+        "unknown_share": 1 - known.sum() / inside.sum(),
         "exhale_ml": exhale_ml,
         "inhale_ml": inhale_ml,
         "volume_change_ml": inhale_ml - exhale_ml,
@@ -134,7 +139,7 @@ def _mapped(job: VentilationJob, breath: Breath, motion: Registration, pair: Mat
         balance = _automatic_balance(breath, motion.motion, pair.expansion) or balance
     shared["checks"] = [*motion.checks, check_breath(exhale_ml, inhale_ml), balance]
     figures = replace(figures, notes=_notes(breath, figures))
-    return Ventilation(**shared, ventilation=volume, map_settings=settings, measured=figures, cycle=breath.cycle)
+    return Ventilation(**shared | shared_volumes, map_settings=settings, measured=figures, cycle=breath.cycle)
 
 
 def _volumes_ml(scans: Sequence[Scan], lungs: Sequence[Volume], motion: Motion) -> list[float]:
