@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import json
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,18 +10,19 @@ import numpy as np
 
 from lungreg.errors import InputError, OutputError
 from lungreg.geometry.grid import Array, Grid
-from lungreg.io.files import describe
+from lungreg.io.files import describe, existing_file
 from lungreg.io.output import output_file
-from lungreg.io.points.tables import Found, read_point_table
-from lungreg.io.tables import read_text, table_text, write_table
+from lungreg.io.points.elastix import read_elastix
+from lungreg.io.points.found import Found
+from lungreg.io.points.markups import fcsv_text, markups_text, read_markups
+from lungreg.io.points.table import read_point_text, read_point_workbook
+from lungreg.io.tables import write_table
+from lungreg.io.tables.text import read_text
+from lungreg.io.tables.workbook import WORKBOOK_SUFFIXES, is_workbook
 
 FRAMES = ("lps", "ras", "index0", "index1")
 """Millimetres in DICOM's or Slicer's frame, or voxels (column, row, slice) counted from 0 or from 1."""
-POINT_SUFFIXES = (".csv", ".tsv", ".txt", ".pts", ".fcsv", ".json")
-_MARKUPS_SCHEMA = (
-    "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/"
-    "markups-schema-v1.0.3.json#"
-)
+POINT_SUFFIXES = (".csv", ".tsv", ".txt", ".pts", ".fcsv", ".json", *WORKBOOK_SUFFIXES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +56,9 @@ def load_points(
         return source
     what = _what(source, name)
     if frame is not None and (frame := frame.strip().lower()) not in FRAMES:
-        raise InputError(f"The frame of points must be one of {', '.join(FRAMES)}, not {frame!r}.")
+        raise InputError(f"The frame of points must be one of {', '.join(FRAMES)}, not {frame!r}.", option="frame")
     if isinstance(source, str | os.PathLike):
-        found = _read(read_text(source, name), what)
+        found = _read(existing_file(source, name), what)
     else:
         found = Found(source, [], frame or "lps")
     try:
@@ -103,57 +102,27 @@ def write_points(points: Points | Array, path: str | os.PathLike[str]) -> None:
     points = load_points(points)
     labelled = list(zip(points.labels, points.positions_mm.round(4).tolist(), strict=True))
     suffix = Path(path).suffix.lower()
-    if suffix == ".json":
-        control_points = [{"label": label, "position": position} for label, position in labelled]
-        markup = {"type": "Fiducial", "coordinateSystem": "LPS", "controlPoints": control_points}
-        text = json.dumps({"@schema": _MARKUPS_SCHEMA, "markups": [markup]}, indent=2)
-    elif suffix == ".fcsv":
-        columns = ["id", "x", "y", "z", "ow", "ox", "oy", "oz", "vis", "sel", "lock", "label", "desc"]
-        cells = [(n, *position, 0, 0, 0, 1, 1, 1, 0, label, "") for n, (label, position) in enumerate(labelled, 1)]
-        text = "# Markups fiducial file version = 5.0\n# CoordinateSystem = LPS\n# columns = "
-        text += table_text([dict(zip(columns, row, strict=True)) for row in cells]).replace("\r\n", "\n")
+    if suffix in (".json", ".fcsv"):
+        with output_file(path) as file:
+            file.write_text((markups_text if suffix == ".json" else fcsv_text)(labelled), "utf-8")
     elif suffix in (".csv", ".txt"):
         rows = [{"label": label, **dict(zip("lps", position, strict=True))} for label, position in labelled]
         write_table(rows, path, ["label", *"lps"] if any(points.labels) else list("lps"))
-        return
     else:
         raise OutputError(f"Cannot write {path}: points are written as .csv, .mrk.json or .fcsv.")
-    with output_file(path) as file:
-        file.write_text(text, "utf-8")
 
 
 def _what(source: PointSource, name: str) -> str:
     return describe(name, Path(source) if isinstance(source, str | os.PathLike) else None)
 
 
-def _read(text: str, what: str) -> Found:
+def _read(file: Path, what: str) -> Found:
+    if is_workbook(file):
+        return read_point_workbook(file, what)
+    text = read_text(file, what)
     if text.lstrip().startswith("{"):
-        return _read_markups(text, what)
-    if elastix := re.match(r"\s*(index|point)[ \t]*[\r\n]\s*(\d+)[ \t]*[\r\n]", text):
-        rows = [line.split() for line in text[elastix.end() :].splitlines() if line.strip()]
-        if len(rows) != int(elastix[2]):
-            raise InputError(f"{what} announces {elastix[2]} points, but holds {len(rows)}.")
-        return Found(rows, [], "index0" if elastix[1] == "index" else "lps")
-    return read_point_table(text, what)
-
-
-def _read_markups(text: str, what: str) -> Found:
-    try:
-        markups = json.loads(text)["markups"]
-        if len(markups) != 1:
-            raise InputError(f"{what} holds {len(markups)} markups; one point list is needed.")
-        markup = markups[0]
-        units = markup.get("coordinateUnits", "mm")
-        if (units if isinstance(units, str) else units[0]) != "mm":
-            raise InputError(f"{what} is in {units}; millimetres are needed.")
-        points = markup.get("controlPoints", [])
-        for n, point in enumerate(points, 1):
-            if point.get("positionStatus", "defined") != "defined":
-                raise InputError(f"{what} has a point that was never placed: number {n}.")
-        frame = {"LPS": "lps", "RAS": "ras"}[markup.get("coordinateSystem", "LPS")]  # the schema's default
-        return Found([point["position"] for point in points], [str(point.get("label", "")) for point in points], frame)
-    except (json.JSONDecodeError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise InputError(f"{what} is damaged, or is not a markups file of Slicer.") from error
+        return read_markups(text, what)
+    return read_elastix(text, what) or read_point_text(text, what)
 
 
 def _settled_frame(stated: str | None, asked: str | None, what: str) -> str:
@@ -164,10 +133,11 @@ def _settled_frame(stated: str | None, asked: str | None, what: str) -> str:
         return asked
     choices = "index0 (voxels counted from 0) or index1 (from 1, as DIR-Lab's are)"
     if stated:
-        raise InputError(f"{what} holds voxel indices. Say how they count with --frame: {choices}.")
+        raise InputError(f"{what} holds voxel indices. Say how they count, as its frame: {choices}.", option="frame")
     raise InputError(
-        f"{what} does not say what frame its points are in. Give it the header l,p,s or r,a,s, or name the frame "
-        f"with --frame: lps, ras, {choices}."
+        f"{what} does not say what frame its points are in. Give it the header l,p,s or r,a,s, or name the frame: "
+        f"lps, ras, {choices}.",
+        option="frame",
     )
 
 
