@@ -69,6 +69,50 @@ def save_structures(path, structures, frame=FRAME_OF_REFERENCE, **tags):
     return path
 
 
+def drawn_on(slices):
+    """The tags by which a structure set names its series."""
+    series = item(SeriesInstanceUID=slices[0].SeriesInstanceUID)
+    series.ContourImageSequence = [item(ReferencedSOPInstanceUID=one.SOPInstanceUID) for one in slices]
+    studies = [item(RTReferencedSeriesSequence=[series])]
+    return {"ReferencedFrameOfReferenceSequence": [item(RTReferencedStudySequence=studies)]}
+
+
+def save_seg(path, masks, grid, kind="BINARY", kept=None, measures=None, **tags):
+    """A DICOM SEG of arrays by name, from the head down, without its empty frames or the slices that are not `kept`."""
+    layers = list(masks.values())
+    if kind == "LABELMAP":
+        layers = [sum(n * mask for n, mask in enumerate(layers, 1))]
+    levels = (kept or range(grid.shape[0]))[::-1]
+    frames = [(n, k, layer[k]) for n, layer in enumerate(layers, 1) for k in levels if layer[k].any()]
+    stored = np.array([pixels for *_, pixels in frames], np.uint8)
+    if kind == "FRACTIONAL":
+        stored = np.where(stored, 60, 40).astype(np.uint8)
+    data = (np.packbits(stored, bitorder="little") if kind == "BINARY" else stored).tobytes()
+    measures = {"SpacingBetweenSlices": decimals(grid.spacing_mm[2:])} if measures is None else measures
+    shared = item(
+        PlaneOrientationSequence=[item(ImageOrientationPatient=decimals(grid.direction.T[:2].ravel()))],
+        PixelMeasuresSequence=[item(PixelSpacing=decimals(grid.spacing_mm[1::-1]), **measures)],
+    )
+    bits = 1 if kind == "BINARY" else 8
+    dataset = instance(uid.SegmentationStorage, Modality="SEG", SegmentationType=kind, **pixel_tags(stored) | tags)
+    dataset.update({"BitsAllocated": bits, "BitsStored": bits, "HighBit": bits - 1, "MaximumFractionalValue": 100})
+    dataset.update({"NumberOfFrames": len(frames), "PixelData": data + bytes(len(data) % 2)})
+    dataset.SegmentSequence = [
+        item(SegmentNumber=n, SegmentLabel=name, RecommendedDisplayCIELabValue=[34891, 53480, 50166])  # red
+        for n, name in enumerate(masks, 1)
+    ]
+    dataset.SharedFunctionalGroupsSequence = [shared]
+    dataset.PerFrameFunctionalGroupsSequence = [
+        item(
+            PlanePositionSequence=[item(ImagePositionPatient=decimals(grid.to_mm((0, 0, k))))],
+            SegmentIdentificationSequence=[item(ReferencedSegmentNumber=n)],
+        )
+        for n, k, _ in frames
+    ]
+    dataset.save_as(path, enforce_file_format=True)
+    return path
+
+
 def program(name):
     if not shutil.which(name):
         pytest.skip(f"{name} is not installed")

@@ -1,92 +1,187 @@
-"""Masks as closed planar contours, and back."""
+"""Closed planar contours as masks: filled in their own planes, and then resampled."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from lungreg.geometry.grid import Array, Grid
+from lungreg.geometry.resample import resample
 from lungreg.geometry.segment import box_around
+from lungreg.geometry.slabs import Sections, inferred_slabs, levels, slabs_on
 from lungreg.geometry.volume import Volume
 
-_PLANAR_SLICES = 0.1  # how far a contour may leave a plane of the grid
-_WIDEST_GAP_MM = 7.5  # contours further apart than any slices are separate things
+_SAME_PLANE_MM = 0.3  # coordinates may have a single decimal
+_SAME_DIRECTION = 0.2  # the sine of the angle by which a contour may leave the planes of the others
+_ON_SLICE = 0.05  # of a slice
+_SAMPLES_ACROSS = 300
 
 
-def traced(mask: Volume) -> Iterator[tuple[int, Array]]:
-    """The outlines of a mask, each as its slice `k` and rows of patient positions, halfway between voxel centres.
+class Contours:
+    """All the structures of a file, each as closed rings of patient positions. They show each other's slices."""
 
-    A hole is joined to its outline by a channel of no width (DICOM PS3.3 C.8.8.6.3, the keyhole technique). It then
-    stays a hole both in systems that unite the contours of a slice and in those that take their exclusive or.
-    """
-    from contourpy import contour_generator
+    def __init__(self, structures: Mapping[str, Sequence[Array]]) -> None:
+        self.structures = structures
 
-    if not mask.voxels.any():
-        return
-    box = mask.bounding_box()
-    corner = np.array([box[2].start, box[1].start]) - 1
-    for k in range(box[0].start, box[0].stop):
-        plane = np.pad(mask.voxels[k][box[1:]] != 0, 1)
-        for points, starts in zip(*contour_generator(z=plane, fill_type="OuterOffset").filled(0.5, 2), strict=True):
-            outline, *holes = (ring[:-1] for ring in np.split(points, starts[1:-1]))
-            corners = _corners(_with_keyholes(outline, holes)) + corner
-            yield k, mask.grid.to_mm(np.column_stack([corners, np.full(len(corners), k)]))
+    def filled(self, name: str, grid: Grid, slices_mm: Array | None = None) -> Volume | None:
+        """A structure on a box of `grid`, or None if it lies beyond. A ring inside another is a hole.
+
+        `slices_mm` holds a point of each of the CT slices that it was drawn on, if they are known. They are parallel
+        to those of `grid`.
+        """
+        masks = [
+            mask for stack in self._stacks if name in stack.rings and (mask := stack.filled(name, grid, slices_mm))
+        ]
+        if len(masks) < 2:
+            return masks[0] if masks else None
+        return Volume(np.max([resample(one, grid, order="nearest", outside=0).voxels for one in masks], axis=0), grid)
+
+    @cached_property
+    def _stacks(self) -> list[_Stack]:
+        """The rings by the direction of their planes. Nearly every file has just one."""
+        left = [(name, ring) for name, rings in self.structures.items() for ring in rings]
+        stacks = []
+        while left:
+            points_mm = np.concatenate([ring for _, ring in left])
+            counts = np.array([len(ring) for _, ring in left])
+            starts = np.cumsum(counts) - counts
+            offsets = points_mm - np.repeat(np.add.reduceat(points_mm, starts) / counts[:, None], counts, axis=0)
+            spreads = np.stack([np.add.reduceat(offsets * offsets[:, [axis]], starts) for axis in range(3)], axis=1)
+            widths, axes = np.linalg.eigh(spreads / counts[:, None, None])
+            seed = widths[:, 1].argmax()
+            across = np.einsum("i,nij,j->n", axes[seed, :, 0], spreads, axes[seed, :, 0]) / counts
+            belongs = np.sqrt(np.abs(across)) <= 0.05 + _SAME_DIRECTION * np.sqrt(np.abs(widths[:, 2]))
+            belongs[seed] = True
+            rings: dict[str, list[Array]] = {}
+            for n in np.flatnonzero(belongs):
+                rings.setdefault(left[n][0], []).append(left[n][1])
+            stacks.append(_Stack(rings, np.linalg.eigh(spreads[belongs].sum(axis=0))[1][:, 0], {}))
+            left = [entry for entry, is_taken in zip(left, belongs, strict=True) if not is_taken]
+        return stacks
 
 
-def _with_keyholes(ring: Array, holes: list[Array]) -> Array:
-    """Lead a channel from each hole's leftmost vertex along its row, to the first boundary, which is a vertex too."""
-    for hole in sorted(holes, key=lambda hole: hole[:, 0].min()):
-        hole = np.roll(hole, -hole[:, 0].argmin(), axis=0)
-        to_the_left = (ring[:, 1] == hole[0, 1]) & (ring[:, 0] < hole[0, 0])
-        door = np.where(to_the_left, ring[:, 0], -1).argmax()
-        ring = np.concatenate([ring[: door + 1], hole, hole[:1], ring[door:]])
-    return ring
+@dataclass(frozen=True, eq=False)
+class _Stack:
+    """The rings that share a normal, by structure."""
+
+    rings: dict[str, list[Array]]
+    normal: Array
+    inferred: dict[tuple[float, float], dict[str, Array]]
+
+    def filled(self, name: str, grid: Grid, slices_mm: Array | None) -> Volume | None:
+        step_mm = float(np.linalg.norm(self.normal @ grid.index_to_mm[:3, :3]))
+        tolerance_mm = min(_SAME_PLANE_MM, 0.4 * step_mm)
+        planes = self._planes(name, tolerance_mm)
+        slabs = None
+        if slices_mm is not None:
+            normal = grid.mm_to_index[2, :3] / np.linalg.norm(grid.mm_to_index[2, :3])
+            if max(np.ptp(np.concatenate(plane) @ normal) for plane in planes) < 2 * tolerance_mm:
+                heights_mm = np.array([np.concatenate(plane).mean(axis=0) for plane in planes]) @ normal
+                slabs = slabs_on(heights_mm, slices_mm @ normal, tolerance_mm)
+        if slabs is None:
+            normal, slabs = self.normal, self._slabs(tolerance_mm, step_mm)[name]
+        return _filled(planes, slabs, normal, grid)
+
+    def _planes(self, name: str, tolerance_mm: float) -> list[list[Array]]:
+        rings = self.rings[name]
+        numbers = levels(np.array([ring.mean(axis=0) for ring in rings]) @ self.normal, tolerance_mm)
+        return [[rings[n] for n in np.flatnonzero(numbers == plane)] for plane in range(numbers.max() + 1)]
+
+    def _slabs(self, tolerance_mm: float, fallback_mm: float) -> dict[str, Array]:
+        if (key := (tolerance_mm, fallback_mm)) not in self.inferred:
+            axes = _axes(self.normal, np.eye(3))
+            sections = [_sections(self._planes(name, tolerance_mm), axes) for name in self.rings]
+            self.inferred[key] = dict(zip(self.rings, inferred_slabs(sections, *key), strict=True))
+        return self.inferred[key]
 
 
-def _corners(ring: Array) -> Array:
-    heading = np.sign(np.diff(ring, axis=0, prepend=ring[-1:], append=ring[:1]))
-    return ring[(heading[1:] != heading[:-1]).any(axis=1)]
+def _axes(normal: Array, like: Array) -> Array:
+    """Square axes, as columns: the third is `normal`, and the first is as near as can be to one of `like`."""
+    first = like[:, np.flatnonzero(np.arange(3) != np.abs(normal @ like).argmax())[0]]
+    first = first - (first @ normal) * normal
+    first /= np.linalg.norm(first)
+    return np.column_stack([first, np.cross(normal, first), normal])
 
 
-def slice_gap_mm(contours: Sequence[Array]) -> float:
-    """The distance between the slices that contours were drawn on; 0 if they do not show it."""
-    if not contours:
-        return 0.0
-    gaps = np.diff(np.sort([contour[0] for contour in contours] @ _axes(contours)[:, 2]))
-    gaps = gaps[(gaps > 0.1) & (gaps <= _WIDEST_GAP_MM)]
-    return float(np.median(gaps)) if gaps.size else 0.0
+def _sections(planes: list[list[Array]], axes: Array) -> Sections:
+    def area(ring: Array) -> float:
+        x, y = (ring - ring[0]).T[:2]
+        return abs(x[:-1] @ y[1:] - x[1:] @ y[:-1]) / 2
+
+    turned = [[ring @ axes for ring in plane] for plane in planes]
+    points = [np.concatenate(plane) for plane in turned]
+    return Sections(
+        np.array([plane[:, 2].mean() for plane in points]),
+        np.array([sum(map(area, plane)) for plane in turned]),
+        np.array([(plane[:, :2].min(axis=0), plane[:, :2].max(axis=0)) for plane in points]),
+    )
 
 
-def filled(contours: Sequence[Array], grid: Grid, thickness_mm: float = 0.0) -> Volume | None:
-    """The voxels whose centres lie in an odd number of a slice's contours, or None if all lie beyond `grid`.
-
-    The mask lies on a box of `grid`, or, if the contours cut across that grid's slices, on a grid of their own.
-    Each plane of contours stands for a slab of `thickness_mm`, and at least for one slice.
-    """
-    if max(np.ptp(grid.to_index(contour)[:, 2]) for contour in contours) > _PLANAR_SLICES:
-        fine_mm = grid.spacing_mm.min() / 2
-        grid = Grid.around(grid.corners_mm(1), (fine_mm, fine_mm, fine_mm), _axes(contours))
-    reach = max(thickness_mm * np.linalg.norm(grid.mm_to_index[2, :3]), 1) / 2
-    box = box_around(np.concatenate(contours), grid, int(np.ceil(reach)))
+def _filled(planes: list[list[Array]], slabs: Array, normal: Array, grid: Grid) -> Volume | None:
+    """`slabs` holds the heights along `normal` between which each plane's rings are the structure's section."""
+    faces = [  # each plane's points, at the bottom and at the top of its slab
+        points + (slab[:, None] - points @ normal)[..., None] * normal
+        for points, slab in zip(map(np.concatenate, planes), slabs, strict=True)
+    ]
+    box = box_around(np.concatenate(faces, axis=1), grid)
     if box is None:
         return None
     grid = grid.cropped(box)
-    rings = sorted((grid.to_index(contour) for contour in contours), key=lambda ring: ring[0, 2])
-    levels = np.array([ring[0, 2] for ring in rings])
+    edges = [grid.to_index(face)[..., 2] + 0.5 for face in faces]
+    spans = np.rint([edge[:, 0] for edge in edges])
+    is_thick = slabs[:, 1] > slabs[:, 0]
+    strays = [np.abs(edge - span[:, None]).max() for edge, span in zip(edges, spans, strict=True)]
+    true_k, whole_k = np.diff(slabs).sum() * np.linalg.norm(grid.mm_to_index[2, :3]), np.abs(np.diff(spans)).sum()
+    if np.max(strays, where=is_thick, initial=0) > _ON_SLICE or abs(whole_k - true_k) > 0.005 * true_k:
+        return Volume(_most_covered(_coverage(planes, slabs, normal, grid)), grid)
     voxels = np.zeros(grid.shape, np.uint8)
-    for k in range(grid.shape[0]):
-        nearest = levels[np.abs(levels - k - 1e-3).argmin()]
-        if abs(nearest - k - 1e-3) <= reach:
-            voxels[k] = _even_odd([rings[n] for n in np.flatnonzero(abs(levels - nearest) < 0.02)], *grid.shape[1:])
+    for plane, (low, high) in zip(planes, np.sort(spans).clip(0).astype(int), strict=True):
+        voxels[low:high] |= _even_odd([grid.to_index(ring) for ring in plane], *grid.shape[1:])
     return Volume(voxels, grid)
 
 
-def _axes(contours: Sequence[Array]) -> Array:
-    """Right-handed axes, as columns, of which the third is normal to the contours."""
-    spread = sum(offsets.T @ offsets for offsets in (contour - contour.mean(axis=0) for contour in contours))
-    axes = np.linalg.eigh(spread)[1][:, ::-1]
-    return axes * (1, 1, np.sign(np.linalg.det(axes)))
+def _coverage(planes: list[list[Array]], slabs: Array, normal: Array, grid: Grid) -> Array:
+    """The share of each voxel that the structure fills."""
+    axes = _axes(normal, grid.direction)
+    spacing_mm = np.linalg.norm(axes.T @ grid.index_to_mm[:3, :3], axis=1)
+    # Where the planes are parallel to the grid's, this lattice is the grid's own, and nothing is blurred.
+    own = Grid((1, 1, 1), spacing_mm, grid.origin_mm, axes).continued(grid.corners_mm())
+    shares = np.zeros(own.shape, np.float32)
+    levels_k = np.arange(own.shape[0])
+    for plane, (low, high) in zip(planes, (slabs - own.origin_mm @ normal) / spacing_mm[2], strict=True):
+        weights = np.minimum(high, levels_k + 0.5) - np.maximum(low, levels_k - 0.5)
+        if (reached := np.flatnonzero(weights > 0)).size:
+            for area, section in _pixel_shares([own.to_index(ring)[:, :2] for ring in plane], own.size[:2]):
+                shares[reached, *area] += weights[reached, None, None] * section
+    return resample(Volume(shares, own), grid, outside=0).voxels
+
+
+def _pixel_shares(rings: list[Array], size: Array) -> Iterator[tuple[tuple[slice, slice], Array]]:
+    """The rows and columns that a plane's rings reach, if any, and the share of each pixel inside them."""
+    points = np.concatenate(rings)
+    low, high = np.clip([np.floor(points.min(axis=0)), np.ceil(points.max(axis=0)) + 1], 0, size).astype(int)
+    width, height = (high - low).tolist()
+    if width and height:
+        fine = int(np.clip(np.ceil(_SAMPLES_ACROSS / max(width, height)), 2, 16))
+        inside = _even_odd([(ring - low + 0.5) * fine - 0.5 for ring in rings], height * fine, width * fine)
+        counts = inside.reshape(height, fine, -1).sum(axis=1, dtype=np.float32).reshape(height, width, fine).sum(axis=2)
+        yield np.s_[low[1] : high[1], low[0] : high[0]], counts / fine**2
+
+
+def _most_covered(shares: Array) -> Array:
+    """As many voxels as make up the volume. A cut at one half would gain or lose a slice at each flat end."""
+    voxels = (shares > 0.999).view(np.uint8)
+    partial = np.flatnonzero((shares > 0.001) & (shares <= 0.999))
+    if partial.size:
+        values = shares.ravel()[partial]
+        index = np.array(np.unravel_index(partial, shares.shape)[1:])
+        from_axis = np.hypot(*(index - index.mean(axis=1, keepdims=True)))  # among equals, so that they lie together
+        order = np.lexsort([from_axis, -values.round(2)])
+        voxels.ravel()[partial[order[: max(round(float(values.sum(dtype=float))), not voxels.any())]]] = 1
+    return voxels
 
 
 def _even_odd(rings: list[Array], height: int, width: int) -> Array:

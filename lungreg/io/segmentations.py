@@ -1,63 +1,94 @@
-"""Named masks from Slicer's `.seg.nrrd`, label maps, RTSTRUCT or memory, and into the first two."""
+"""Named masks from Slicer's `.seg.nrrd`, label maps, RTSTRUCT, DICOM SEG or memory, and into the first two."""
 
 from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
 
 from lungreg.errors import InputError, OutputError
 from lungreg.geometry.grid import Array, Grid
-from lungreg.geometry.masks import moved_mask
-from lungreg.geometry.segment import Segment, unused_name
+from lungreg.geometry.scan import Scan
+from lungreg.geometry.segment import Colour, Segment, unused_name
+from lungreg.geometry.segmentation import Segmentation
 from lungreg.geometry.volume import Volume
+from lungreg.io.dicom.files import is_dicom
 from lungreg.io.files import describe
 from lungreg.io.images import ImageHeader, is_image_file, placed, read_header, read_voxels, write_image
 from lungreg.io.scans import Source, load_labels
+from lungreg.io.structure_names import lung_names, partial_lung_names
 
 type SegmentSource = "Source | Mapping[str, Volume]"
 _SLICER_TAGS = ("ID", "Tags", "LabelValue")
-
-
-@dataclass(frozen=True)
-class Segmentation:
-    """Segments by name, each made when it is asked for, since a structure set may hold a hundred."""
-
-    what: str
-    """How a message about it starts."""
-    readers: dict[str, Callable[[Grid], Volume]]
-    """Each gives its mask on the grid that suits it. Contours have none, and are filled on the one that is passed."""
-    frames: dict[str, str] = field(default_factory=dict)
-    """Each segment's DICOM frame of reference, where known."""
-    header: Any = field(default=None, repr=False)
-    """The RTSTRUCT dataset, or None."""
-
-    def mask(self, name: str, grid: Grid) -> Segment:
-        return moved_mask(self.readers[name](grid), grid)
 
 
 def open_segments(source: SegmentSource, name: str = "the segmentation") -> Segmentation:
     """A label map's segments are called "Label 1" and so on."""
     if isinstance(source, Mapping):
         return Segmentation(describe(name), {str(key): partial(_given, mask) for key, mask in source.items()})
-    path = Path(source) if isinstance(source, str | os.PathLike) else None
+    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     if path and not is_image_file(path):
-        from lungreg.io.dicom.rtstruct import read_structures
-
-        return read_structures(path, name)
+        return _read_dicom(path, name)
     if path and has_segments(header := read_header(path, name)):
         return _read_seg_nrrd(header)
     labels = load_labels(source, name)
     values = np.unique(labels.voxels[labels.voxels != 0])
-    readers = {f"Label {value}": partial(_labelled, labels.voxels, labels.grid, value, {}) for value in values}
+    readers = {f"Label {value}": partial(_labelled, labels, value, None, {}) for value in values}
     return Segmentation(describe(name, path), dict(readers))
+
+
+def load_mask(source: SegmentSource, name: str, scan: Scan) -> Volume:
+    """A lung mask on the grid of its scan, from a label map or from the segments that are lungs."""
+    if not isinstance(source, Mapping) and not holds_segments(source, name):
+        return load_labels(source, name, scan.grid)
+    segmentation = open_segments(source, name)
+    labels = np.zeros(scan.grid.shape, np.uint8)
+    for value, segment in enumerate(_lungs_in(segmentation), 1):
+        labels[segmentation.mask(segment, scan).voxels != 0] = min(value, 255)
+    if not labels.any():
+        raise InputError(f"{segmentation.what} is empty where its scan lies. Does it belong to another scan?")
+    return Volume(labels, scan.grid)
+
+
+def holds_segments(source: Source, name: str) -> bool:
+    """Whether it is DICOM or a Slicer segmentation, and so no plain label map."""
+    if not isinstance(source, str | os.PathLike):
+        return False
+    path = Path(source).expanduser()
+    return has_segments(read_header(path, name)) if is_image_file(path) else is_dicom(path)
+
+
+def _lungs_in(segmentation: Segmentation) -> list[str]:
+    """A structure set holds every organ. Other files are often made as a lung mask, and left with their first names."""
+    drawn = segmentation.drawn
+    if not drawn:
+        raise InputError(f"{segmentation.what} is empty: nothing is drawn in it.")
+    if both := lung_names(segmentation):
+        return both
+    is_structure_set = segmentation.header is not None and segmentation.header.Modality == "RTSTRUCT"
+    some = partial_lung_names(segmentation)
+    if len(drawn) == 1 or (not is_structure_set and (len(drawn) == 2 or not some)):
+        return drawn
+    if not some:
+        raise InputError(
+            f"{segmentation.what} has no structure that is named as lungs, such as Lungs, or Lung_R and Lung_L. "
+            + segmentation.listing
+        )
+    return some
+
+
+def _read_dicom(path: Path, name: str) -> Segmentation:
+    from lungreg.io.dicom.objects import opened  # these load pydicom
+    from lungreg.io.dicom.rtstruct import read_structures
+    from lungreg.io.dicom.seg import read_seg
+
+    with opened(path, name, "RTSTRUCT", "SEG") as (dataset, what):
+        return read_seg(dataset, what) if dataset.Modality == "SEG" else read_structures(dataset, what)
 
 
 def has_segments(header: ImageHeader) -> bool:
@@ -114,14 +145,15 @@ def _common_keys(grid: Grid) -> dict[str, str]:
     }
 
 
-def _given(mask: Volume, _: Grid) -> Volume:
+def _given(mask: Volume, *_: object) -> Volume:
     if not isinstance(mask, Volume):
         raise InputError(f"A named mask must be a lungreg.Volume, not {type(mask).__name__}.")
     return mask
 
 
-def _labelled(labels: Array, grid: Grid, value: int | None, traits: dict[str, Any], _: Grid) -> Segment:
-    return Segment((labels != 0 if value is None else labels == value).view(np.uint8), grid, **traits)
+def _labelled(labels: Volume, value: int | None, colour: Colour | None, tags: dict[str, str], *_: object) -> Segment:
+    inside = labels.voxels != 0 if value is None else labels.voxels == value
+    return Segment(inside.view(np.uint8), labels.grid, colour, tags)
 
 
 def _read_seg_nrrd(header: ImageHeader) -> Segmentation:
@@ -138,7 +170,9 @@ def _read_seg_nrrd(header: ImageHeader) -> Segmentation:
             raise InputError(
                 f"{header.what} is damaged: segment {n + 1} has no valid layer, label or colour."
             ) from error
-        traits = {"colour": colour, "tags": {key: entry[key] for key in _SLICER_TAGS}}
         name = unused_name(entry["Name"] or entry["ID"], segmentation.readers)
-        segmentation.readers[name] = partial(_labelled, labels, header.grid, value, traits)
+        tags = {key: entry[key] for key in _SLICER_TAGS}
+        segmentation.readers[name] = partial(_labelled, Volume(labels, header.grid), value, colour, tags)
+        if not (labels if value is None else labels == value).any():
+            segmentation.empty.add(name)
     return segmentation

@@ -17,6 +17,7 @@ from pydicom.uid import UID, ImplicitVRLittleEndian, generate_uid
 
 from lungreg.errors import InputError
 from lungreg.geometry.grid import Array, Grid
+from lungreg.geometry.references import References
 from lungreg.geometry.scan import Scan
 from lungreg.io.dicom.files import dicom_files, is_dicom, parsing, read_dataset
 from lungreg.io.files import describe, existing_file
@@ -37,33 +38,74 @@ def modality_of(file: Path, name: str) -> str:
         return str(read_dataset(file, stop_before_pixels=True, specific_tags=["Modality"]).get("Modality", ""))
 
 
+def modalities_at(path: Path, name: str) -> dict[str, list[Path]]:
+    """A file, or the DICOM files in a folder, by modality."""
+    found: dict[str, list[Path]] = {}
+    for file in dicom_files(path) if path.is_dir() else [path]:
+        found.setdefault(modality_of(file, name), []).append(file)
+    return found
+
+
 def lone_modality(path: Path, name: str) -> str:
-    """The modality of a file, or of a folder's only file. Empty for a folder of several."""
-    files = dicom_files(path) if path.is_dir() else [path]
-    return modality_of(files[0], name) if len(files) == 1 else ""
+    """The modality of a file, or of a folder that holds no other."""
+    found = modalities_at(path, name)
+    return next(iter(found)) if len(found) == 1 else ""
 
 
 @contextmanager
-def opened(path: str | os.PathLike[str], modality: str, name: str) -> Iterator[tuple[Dataset, str]]:
+def opened(path: str | os.PathLike[str], name: str, *modalities: str) -> Iterator[tuple[Dataset, str]]:
     """The object in a file, or the only one of its modality in a folder, and how a message about it starts.
 
-    A failure to make sense of it, inside the block too, becomes an `InputError`.
+    In a folder the first of the modalities that is there counts. A failure to make sense of the object, inside the
+    block too, becomes an `InputError`.
     """
-    file = Path(path).expanduser()
+    file, wanted = Path(path).expanduser(), " or ".join(modalities)
     if file.is_dir():
-        found = [one for one in dicom_files(file) if modality_of(one, name) == modality]
-        if len(found) != 1:
+        held = modalities_at(file, name)
+        kind = next((one for one in modalities if one in held), wanted)
+        if len(found := held.get(kind, [])) != 1:
             choice = f" Give one of: {', '.join(str(one.relative_to(file)) for one in found)}." if found else ""
-            raise InputError(f"{describe(name, file)} is a folder with {len(found) or 'no'} {modality} files.{choice}")
+            raise InputError(f"{describe(name, file)} is a folder with {len(found) or 'no'} {kind} files.{choice}")
         file = found[0]
     what = describe(name, existing_file(file, name))
     if not is_dicom(file):
-        raise InputError(f"{what} is neither an {modality} file nor a NRRD, NIfTI or MetaImage file.")
+        raise InputError(f"{what} is neither an {wanted} file nor a NRRD, NIfTI or MetaImage file.")
     with parsing(file, describe(name)):
         dataset = read_dataset(file)
-        if dataset.Modality != modality:
-            raise InputError(f"{what} is a DICOM {dataset.Modality} object, not an {modality}.")
+        if dataset.Modality not in modalities:
+            raise InputError(f"{what} is a DICOM {dataset.Modality} object, not an {wanted}.")
         yield dataset, what
+
+
+def items_in(dataset: Dataset, *keywords: str) -> list[Dataset]:
+    """The items at the end of a path of nested sequences."""
+    items = [dataset]
+    for keyword in keywords:
+        items = [child for parent in items for child in parent.get(keyword) or []]
+    return items
+
+
+def references_in(dataset: Dataset) -> References:
+    """The scan that an RTSTRUCT or a SEG says it was drawn on. Writers fill in different places."""
+    studies = "ReferencedFrameOfReferenceSequence", "RTReferencedStudySequence"
+    series = items_in(dataset, *studies, "RTReferencedSeriesSequence")
+    if dataset.Modality == "SEG":
+        series = items_in(dataset, "ReferencedSeriesSequence")
+    images = (
+        items_in(dataset, "ROIContourSequence", "ContourSequence", "ContourImageSequence")
+        or items_in(dataset, "PerFrameFunctionalGroupsSequence", "DerivationImageSequence", "SourceImageSequence")
+        or [image for one in series for image in one.get("ContourImageSequence") or []]
+        or [image for one in series for image in one.get("ReferencedInstanceSequence") or []]
+    )
+    return References(
+        frozenset(str(uid) for one in series if (uid := one.get("SeriesInstanceUID"))),
+        frozenset(
+            (str(uid), frame and int(frame))
+            for image in images
+            if (uid := image.get("ReferencedSOPInstanceUID"))
+            for frame in np.ravel(image.get("ReferencedFrameNumber") or None)
+        ),
+    )
 
 
 def identity_on(scan: Scan, source: Dataset) -> Identity:

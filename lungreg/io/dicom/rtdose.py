@@ -48,7 +48,7 @@ def load_dose(source: Source, name: str = "the dose") -> Dose:
     if not isinstance(source, str | os.PathLike) or is_image_file(Path(source)):
         volume = load_volume(source, name)
         return Dose(volume.voxels.astype(np.float32, copy=False), volume.grid)
-    with opened(source, "RTDOSE", name) as (dataset, what):
+    with opened(source, name, "RTDOSE") as (dataset, what):
         if "PixelData" not in dataset:
             raise InputError(f"{what} holds no dose grid. Export it from the planning system as a 3D dose.")
         if int(dataset.get("NumberOfFrames") or 1) < 2:

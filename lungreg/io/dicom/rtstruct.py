@@ -13,10 +13,12 @@ from pydicom.dataset import Dataset
 from pydicom.uid import RTStructureSetStorage
 
 from lungreg.errors import InputError
-from lungreg.geometry.contours import filled, slice_gap_mm, traced
+from lungreg.geometry.contours import Contours
 from lungreg.geometry.grid import Array, Grid
+from lungreg.geometry.outlines import traced
 from lungreg.geometry.scan import Scan
-from lungreg.geometry.segment import Segment, unused_name
+from lungreg.geometry.segment import Colour, Segment, unused_name
+from lungreg.geometry.segmentation import Segmentation
 from lungreg.io.dicom.objects import (
     RESEARCH_ONLY,
     Identity,
@@ -24,11 +26,10 @@ from lungreg.io.dicom.objects import (
     image_references,
     item,
     new_object,
-    opened,
+    references_in,
     set_attributes,
     write_object,
 )
-from lungreg.io.segmentations import Segmentation
 
 _CONTOUR_DATA = 0x30060050
 _UNDEFINED_LENGTH = 0xFFFFFFFF
@@ -36,31 +37,31 @@ _TYPE = "RTROIInterpretedType"
 _STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"  # Detached Study Management, by which structure sets refer to a study
 
 
-def read_structures(path: str | os.PathLike[str], name: str) -> Segmentation:
-    """The structures of an RTSTRUCT file, or of the one in a folder. Each is filled when it is asked for."""
-    with opened(path, "RTSTRUCT", name) as (dataset, what):
-        if any(_is_cut(element) for element in dataset.elements()):
-            raise EOFError
-        drawn = {int(roi.ReferencedROINumber): roi for roi in dataset.ROIContourSequence}
-        observed = {int(roi.ReferencedROINumber): roi for roi in dataset.get("RTROIObservationsSequence", [])}
-        contours = {
-            number: [(str(part.ContourGeometricType), _points(part)) for part in roi.get("ContourSequence", [])]
-            for number, roi in drawn.items()
-        }
-        thickness_mm = slice_gap_mm([ring for parts in contours.values() for ring in _closed(parts)])
-        segmentation = Segmentation(what, {}, {}, dataset)
-        for roi in dataset.StructureSetROISequence:
-            number = int(roi.ROINumber)
-            title = unused_name(str(roi.get("ROIName") or f"ROI {number}"), segmentation.readers)
-            colour = drawn.get(number, Dataset()).get("ROIDisplayColor")
-            segmentation.frames[title] = str(roi.get("ReferencedFrameOfReferenceUID", ""))
-            segmentation.readers[title] = partial(
-                _segment,
-                contours.get(number, []),
-                thickness_mm,
-                tuple(int(value) / 255 for value in colour) if colour else None,
-                {_TYPE: str(observed.get(number, Dataset()).get(_TYPE) or "")},
-            )
+def read_structures(dataset: Dataset, what: str) -> Segmentation:
+    if any(_is_cut(element) for element in dataset.elements()):
+        raise EOFError
+    drawn = {int(roi.ReferencedROINumber): roi for roi in dataset.ROIContourSequence}
+    observed = {int(roi.ReferencedROINumber): roi for roi in dataset.get("RTROIObservationsSequence", [])}
+    segmentation = Segmentation(what, {}, {}, dataset, references_in(dataset))
+    rings: dict[str, list[Array]] = {}
+    contours = Contours(rings)
+    for roi in dataset.StructureSetROISequence:
+        number = int(roi.ROINumber)
+        name = unused_name(str(roi.get("ROIName") or f"ROI {number}"), segmentation.readers)
+        own = drawn.get(number, Dataset())
+        parts = [(str(part.ContourGeometricType), _points(part)) for part in own.get("ContourSequence") or []]
+        rings[name] = [points for kind, points in parts if kind.startswith("CLOSED") and len(points) > 2]
+        if not rings[name]:
+            segmentation.empty.add(name)
+        segmentation.frames[name] = str(roi.get("ReferencedFrameOfReferenceUID", ""))
+        segmentation.readers[name] = partial(
+            _segment,
+            contours,
+            name,
+            tuple(int(value) / 255 for value in own.get("ROIDisplayColor") or ()) or None,
+            {_TYPE: str(observed.get(number, Dataset()).get(_TYPE) or "")},
+            tuple((kind, points) for kind, points in parts if not kind.startswith("CLOSED") and len(points)),
+        )
     return segmentation
 
 
@@ -78,19 +79,16 @@ def _points(contour: Dataset) -> Array:
     return points
 
 
-def _closed(parts: list[tuple[str, Array]]) -> list[Array]:
-    return [points for kind, points in parts if kind.startswith("CLOSED") and len(points) > 2]
-
-
 def _segment(
-    parts: list[tuple[str, Array]],
-    thickness_mm: float,
-    colour: tuple[float, ...] | None,
+    contours: Contours,
+    name: str,
+    colour: Colour | None,
     tags: dict[str, str],
+    markers: tuple[tuple[str, Array], ...],
     grid: Grid,
+    slices_mm: Array | None = None,
 ) -> Segment:
-    markers = tuple((kind, points) for kind, points in parts if not kind.startswith("CLOSED") and len(points))
-    mask = filled(rings, grid, thickness_mm) if (rings := _closed(parts)) else None
+    mask = contours.filled(name, grid, slices_mm)
     if mask is None:
         return Segment(np.zeros(grid.shape, np.uint8), grid, colour, tags, markers)
     return Segment(mask.voxels, mask.grid, colour, tags, markers)
