@@ -22,14 +22,16 @@ from lungreg.io.points import load_points
 from lungreg.io.scans import load_scan
 from lungreg.io.segmentations import write_segments
 from lungreg.results.registration import Registration
-from Testing.Engine.input_dicom import ct_slices, save
+from Testing.Engine.input_dicom import ct_slices, save, spect
 from Testing.Engine.planning_dicom import (
     ball_contours,
     dice,
     dicom_errors,
+    drawn_on,
     load_segments,
     registration_transform,
     save_dose,
+    save_seg,
     save_structures,
 )
 
@@ -170,6 +172,33 @@ def test_a_structure_set_stays_one_on_the_other_scan(result, folder, tmp_path):
     assert dicom_errors(output) == set()
 
 
+def test_contours_of_another_phase_or_of_the_target_are_refused(result, folder, tmp_path, capsys):
+    """All share the frame of reference, as the phases of a 4DCT do."""
+    fixed, moving = ([*map(pydicom.dcmread, scan.path.iterdir())] for scan in (result.fixed, result.moving))
+    structures, output = {"GTV": ball_contours(MOVING, CENTRE_MM, 24)}, tmp_path / "out.nrrd"
+    for slices, cause in (fixed, "belongs to the fixed scan already"), (ct_slices(result.moving), "was not drawn on"):
+        file = save_structures(tmp_path / "RS", structures, "1.2.2", **drawn_on(slices))
+        assert run(["apply", folder, file, "--to", "fixed", "-o", output]) == 2
+        assert cause in " ".join(capsys.readouterr().err.split())
+    applied(folder, save_structures(tmp_path / "RS", structures, "1.2.2", **drawn_on(moving)), output)
+    assert dice(read_volume(output).voxels, ball(FIXED_IN_MOVING)) > 0.95
+
+
+@pytest.mark.parametrize("name", ["out.seg.nrrd", "out.dcm"])
+def test_a_dicom_seg_is_propagated_segment_by_segment(folder, tmp_path, name):
+    masks = {f"r = {mm}": ball(MOVING.points_mm(), mm) for mm in (24, 18)}
+    source = save_seg(tmp_path / "SEG", masks, MOVING, FrameOfReferenceUID="1.2.2")
+    moved = load_segments(applied(folder, source, tmp_path / name), "it", FIXED)
+    assert min(dice(moved[f"r = {mm}"].voxels, ball(FIXED_IN_MOVING, mm)) for mm in (24, 18)) > 0.95
+
+
+def test_a_spect_of_few_counts_is_interpolated(folder, tmp_path):
+    (source,) = save([spect(Volume(3 * ball(MOVING.points_mm()), MOVING), -1)], tmp_path)
+    moved = read_volume(applied(folder, source, tmp_path / "out.nrrd")).voxels
+    assert dice(moved > 1.5, ball(FIXED_IN_MOVING)) > 0.96
+    assert len(np.unique(moved)) > 100
+
+
 def test_a_dose_stays_a_dose(result, folder, tmp_path):
     source = save_dose(tmp_path / "RD", Grid((26, 35, 41), (2.5, 3, 4), -50), ramp, FrameOfReferenceUID="1.2.2")
     moved = load_dose(applied(folder, source, tmp_path / "out.dcm"))
@@ -194,7 +223,7 @@ def test_what_cannot_be_right_is_refused_and_nothing_is_lost(folder, tmp_path, c
         (labels, "moving", output, "on the grid of the moving scan already"),
         (labels, "exhale", output, "no scan called 'exhale'"),
         (labels, "fixed", far, "exists"),
-        (labels, "fixed", tmp_path / "out.dcm", "only an RTDOSE or RTSTRUCT"),
+        (labels, "fixed", tmp_path / "out.dcm", "only an RTDOSE, RTSTRUCT or SEG"),
         (labels, "fixed", tmp_path / "out.png", ".nrrd"),
         (tmp_path / "missing.nrrd", "fixed", output, "does not exist"),
     ]:

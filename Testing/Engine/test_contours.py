@@ -96,7 +96,7 @@ def ball(centre_mm, radius_mm, heights_mm):
 )
 def test_volumes_for_any_gaps_tilt_and_one_decimal(gaps_mm, radius_mm, taper, tilt, heading, spacing_mm, shift_mm):
     """A cylinder or a cone. Each plane stands for the slab to its neighbours."""
-    heights_mm = np.cumsum([0, *gaps_mm]) - sum(gaps_mm) / 2
+    heights_mm = np.cumsum([0, *gaps_mm]) - sum(gaps_mm) // 2
     radii_mm = radius_mm + taper * (heights_mm - heights_mm[0])
     turn = Rotation.from_rotvec(tilt * np.array([np.cos(heading), np.sin(heading), 0]), degrees=True)
     rings = [turn.apply(circle((0.3, 0.7, z), r)).round(1) for z, r in zip(heights_mm, radii_mm, strict=True)]

@@ -19,6 +19,7 @@ from lungreg.geometry.grid import Grid
 from lungreg.geometry.volume import Volume
 from lungreg.io.field_sequence import write_field_sequence
 from lungreg.io.images import read_volume, write_volume
+from lungreg.io.phases import find_phases
 from lungreg.io.transforms import read_field
 from lungreg.jobs.phases import run as job
 from lungreg.jobs.phases.cycle import read_cycle
@@ -126,7 +127,7 @@ def test_slicer_reads_the_sequence_and_makes_the_reference_breathe(thorax, saved
 @pytest.mark.parametrize(
     ("contour", "options", "cause"),
     [
-        ("rs.dcm", {}, "Choose one of: GTV, Cord"),
+        ("rs.dcm", {}, "several structures. It holds: GTV, Cord"),
         ("rs.dcm", {"structure": "GTV", "reference": "inhale"}, "drawn on the phase 75%, not on 15%"),
         ("rs_elsewhere.dcm", {"structure": "GTV"}, "does not refer to one of the phases"),
         (None, {"reference": "20"}, "no phase '20'. Choose exhale, inhale or one of: 0%, 15%"),
@@ -136,6 +137,20 @@ def test_slicer_reads_the_sequence_and_makes_the_reference_breathe(thorax, saved
 def test_a_contour_or_reference_in_doubt_is_refused(study, contour, options, cause):
     with pytest.raises(InputError, match=cause):
         lungreg.phases(study.folder / "ct", contour=contour and study.folder / contour, **options)
+
+
+def test_every_structure_is_followed(thorax, study, tmp_path):
+    options = ["--contour", study.folder / "rs.dcm", "--structure", "gtv", "--structure", "Cord", "--preset", "fast"]
+    files = [phase.source.files[0] for phase in find_phases(study.folder / "ct").phases]
+    assert run(["phases", files[1], files[DRAWN_ON], "-o", tmp_path / "out", *options]) == 0
+    tumour, cord = json.loads((tmp_path / "out" / "summary.json").read_text())["structures"]
+    assert (tumour["name"], cord["name"]) == ("GTV", "Cord")
+    true_mm = thorax.tumour_centre_mm(TIMES[1]) - thorax.tumour_centre_mm(TIMES[DRAWN_ON])
+    assert np.subtract(*tumour["path_lps_mm"]) == pytest.approx(true_mm, abs=1)
+    assert np.subtract(*cord["path_lps_mm"]) == pytest.approx(0, abs=1.5)
+    each = [read_volume(tmp_path / "out" / "structures" / name / "itv.nrrd").voxels for name in ("1_GTV", "2_Cord")]
+    assert np.array_equal(read_volume(tmp_path / "out" / "itv.nrrd").voxels, each[0] | each[1])
+    assert (tmp_path / "out" / "structures.csv").read_text().count("Cord,") == 2
 
 
 def test_only_the_extremes_are_kept_for_ventilation(study):

@@ -63,14 +63,14 @@ class Segmentation:
         """A segment on the whole of a scan's grid."""
         return moved_mask(self.part(name, on), on if isinstance(on, Grid) else on.grid)
 
-    def named(self, asked: str) -> str:
+    def named(self, asked: str, option: str) -> str:
         """The segment that a user means by a name in any case, or by a label value."""
         if asked in self.readers:
             return asked
         plain = asked.strip().casefold()
         alike = [name for name in self.readers if name.strip().casefold() in (plain, f"label {plain}")]
         if len(alike) != 1:
-            raise InputError(f"{self.what} has no structure called {asked!r}. {self.listing}")
+            raise InputError(f"{self.what} has no structure called {asked!r}. {self.listing}", option=option)
         return alike[0]
 
     @property

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
@@ -43,8 +44,9 @@ class Phases:
     to_mid_position: Motion
     mid_position: Volume
     track: Track | None
-    structure: str
-    """The name of the contour that `track` follows."""
+    """All the structures that were followed, as one contour."""
+    tracks: dict[str, Track]
+    """Each of them by name."""
     seconds: dict[str, float]
 
     def __repr__(self) -> str:
@@ -65,6 +67,11 @@ class Phases:
     @property
     def inhale(self) -> int:
         return self.cycle.inhale
+
+    @property
+    def structure(self) -> str:
+        """The name of what `track` follows."""
+        return " + ".join(self.tracks)
 
     @property
     def reference_scan(self) -> Scan:
@@ -98,8 +105,7 @@ class Phases:
             roles = [role for role in ("exhale", "inhale", "reference") if getattr(self, role) == n]
             row = {"number": n, "phase": label, "role": " ".join(roles), "lung_volume_ml": round(self.volumes_ml[n], 1)}
             if self.track:
-                row["contour_ml"] = round(volume_ml(self.track.contours[n]), 2)
-                row |= zip(("l_mm", "p_mm", "s_mm"), self.track.path_mm[n].round(2).tolist(), strict=True)
+                row |= _in_phase(self.track, n)
             rows.append(row | {"passed": n == self.reference or self.registrations[n].passed})
         return rows
 
@@ -116,7 +122,8 @@ class Phases:
             "versions": first.versions,
             **self.cycle.summary,
             "reference": self.labels[self.reference],
-            "contour": self.track and self._contour_figures(self.track),
+            "contour": self.track and self._contour_figures(self.structure, self.track),
+            "structures": [self._contour_figures(name, track) for name, track in self.tracks.items()],
             "seconds": {stage: round(seconds, 3) for stage, seconds in self.seconds.items()},
             "checks": [asdict(check) for check in self.checks],
         }
@@ -131,8 +138,17 @@ class Phases:
         """Put the files into an existing folder, for a caller that makes the folder appear whole."""
         volumes = {"reference": self.reference_scan, "mid_position": self.mid_position}
         if self.track:
-            volumes |= {"itv": self.track.itv, "mid_position_contour": self.track.mid_position}
-            volumes |= {f"contours/phase_{n:02}": contour for n, contour in enumerate(self.track.contours)}
+            volumes |= _masks(self.track, "")
+        if len(self.tracks) > 1:
+            rows = []
+            for number, (name, track) in enumerate(self.tracks.items(), 1):
+                place = f"structures/{number}_{re.sub(r'[^A-Za-z0-9-]+', '_', name)[:40]}/"
+                volumes |= _masks(track, place)
+                rows += [
+                    {"structure": name, "number": n, "phase": label, **_in_phase(track, n)}
+                    for n, label in enumerate(self.labels)
+                ]
+            write_table(rows, folder / "structures.csv")
         steps: list[Callable[[], object]] = [
             *(partial(write_volume, volume, folder / f"{stem}.nrrd") for stem, volume in volumes.items()),
             lambda: write_field_sequence(self.sequence, self.labels, folder / "reference_to_phases.seq.nrrd"),
@@ -145,11 +161,22 @@ class Phases:
             steps.append(partial(result.save, folder / f"phase_{n:02}", scans=False, warped=warped))
         side_by_side(*steps)
 
-    def _contour_figures(self, track: Track) -> dict[str, Any]:
+    def _contour_figures(self, name: str, track: Track) -> dict[str, Any]:
         return {
-            "name": self.structure,
-            "volume_ml": self.table[self.reference]["contour_ml"],
+            "name": name,
+            "volume_ml": _in_phase(track, self.reference)["contour_ml"],
             "itv_ml": round(volume_ml(track.itv), 2),
             "range_lps_mm": np.ptp(track.path_mm, axis=0).round(2).tolist(),
             "path_lps_mm": track.path_mm.round(3).tolist(),
         }
+
+
+def _in_phase(track: Track, n: int) -> dict[str, float]:
+    centre = dict(zip(("l_mm", "p_mm", "s_mm"), track.path_mm[n].round(2).tolist(), strict=True))
+    return {"contour_ml": round(volume_ml(track.contours[n]), 2), **centre}
+
+
+def _masks(track: Track, place: str) -> dict[str, Volume]:
+    """By their files' names without the suffix."""
+    masks = {f"{place}contours/phase_{n:02}": contour for n, contour in enumerate(track.contours)}
+    return masks | {f"{place}itv": track.itv, f"{place}mid_position_contour": track.mid_position}

@@ -100,10 +100,10 @@ def references_in(dataset: Dataset) -> References:
     return References(
         frozenset(str(uid) for one in series if (uid := one.get("SeriesInstanceUID"))),
         frozenset(
-            (str(uid), frame and int(frame))
+            (str(uid), int(frame) or None)
             for image in images
             if (uid := image.get("ReferencedSOPInstanceUID"))
-            for frame in np.ravel(image.get("ReferencedFrameNumber") or None)
+            for frame in np.ravel(image.get("ReferencedFrameNumber") or 0)
         ),
     )
 

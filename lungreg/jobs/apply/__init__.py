@@ -16,7 +16,7 @@ ITEM_KINDS = ("image", "labels", "dose", "amount")
 class ApplyJob(OnResult[Any]):
     """Move something from one scan of a result onto the whole grid of the other.
 
-    An RTDOSE or RTSTRUCT stays one if the output's name ends in .dcm.
+    If the output's name ends in .dcm, an RTDOSE stays one, and an RTSTRUCT or DICOM SEG gives an RTSTRUCT.
     """
 
     item: Any = argument(

@@ -17,19 +17,22 @@ from lungreg.geometry.field import Motion
 from lungreg.geometry.field_algebra import move_points
 from lungreg.geometry.grid import Array, Grid
 from lungreg.geometry.masks import moved_box, moved_mask
+from lungreg.geometry.references import References, check_frame
 from lungreg.geometry.resample import resample
 from lungreg.geometry.scan import AIR_HU, Scan
+from lungreg.geometry.segmentation import Segmentation
 from lungreg.geometry.volume import Volume
-from lungreg.io.dicom.files import is_dicom
+from lungreg.io.dicom.series import read_series, series_meant
 from lungreg.io.files import describe
 from lungreg.io.hounsfield import sample_of
-from lungreg.io.images import is_image_file, read_header, write_volume
+from lungreg.io.images import is_image_file, read_header, whole_labels, write_volume
 from lungreg.io.points import Points, is_points_file, load_points, write_points
-from lungreg.io.segmentations import Segmentation, has_segments, open_segments, write_segments
+from lungreg.io.scans import is_dicom_source
+from lungreg.io.segmentations import has_segments, open_segments, write_segments
 from lungreg.io.volumes import load_volume
 from lungreg.jobs.apply import ApplyJob
 from lungreg.jobs.declaration import Outcome
-from lungreg.jobs.given_result import check_frame, is_same
+from lungreg.jobs.given_result import is_same
 from lungreg.progress import Progress
 from lungreg.results.registration import Registration
 from lungreg.results.ventilation import Ventilation
@@ -46,8 +49,13 @@ def run(job: ApplyJob, progress: Progress) -> Any:
     progress.report(0, "Warping")
     result = job.loaded
     source, target, motion = _direction(result, job.to)
-    found = _read(item, kind, job.frame, source)
-    _check_place(found, source, target, describe(_NAME, Path(item) if isinstance(item, str | os.PathLike) else None))
+    what = describe(_NAME, Path(item) if isinstance(item, str | os.PathLike) else None)
+    found, kind = (
+        _read_dicom(Path(item).expanduser(), kind, source, target, what)
+        if _is_dicom(item)
+        else (_read(item, job.frame, source), kind)
+    )
+    _check_place(found, source, target, what)
     if (
         kind is None
         and isinstance(result, Ventilation)
@@ -55,7 +63,7 @@ def run(job: ApplyJob, progress: Progress) -> Any:
         and is_same(found, result.ventilation)
     ):
         kind = "amount"
-    masks = isinstance(found, Segmentation) and {name: read(source.grid) for name, read in found.readers.items()}
+    masks = isinstance(found, Segmentation) and {name: found.part(name, source) for name in found.readers}
     moved = move(masks or found, motion, target.grid, kind)
     if job.output is not None:
         _write(moved, found, motion, target, Path(job.output))
@@ -81,8 +89,10 @@ def move(item: Any, motion: Motion, grid: Grid, kind: str | None = None) -> Any:
         return replace(dose, voxels=voxels, grid=grid, frame_of_reference="")
     if kind == "amount":
         return with_sum_kept(resample(item, grid, motion.forward, outside=0), item, motion, grid)
-    if kind == "labels" or (kind is None and _is_labels(item.voxels)):
-        return resample(item, grid, motion.forward, order="nearest", outside=0)
+    if kind != "image":
+        labels = Volume(whole_labels(item.voxels), item.grid)
+        if kind == "labels" or _is_labels(labels.voxels):
+            return resample(labels, grid, motion.forward, order="nearest", outside=0)
     is_ct = np.mean(sample_of(item.voxels) < AIR_HU / 2) > 0.01
     dtype = item.voxels.dtype if item.voxels.dtype.kind in "iu" else np.float32
     return resample(item, grid, motion.forward, outside=AIR_HU if is_ct else 0, dtype=dtype)
@@ -98,7 +108,7 @@ def _direction(result: Registration, to: str) -> tuple[Scan, Scan, Motion]:
     return result.fixed, result.moving, result.motion.swapped()
 
 
-def _read(item: Any, kind: str | None, frame: str | None, source: Scan) -> Volume | Segmentation | Points:
+def _read(item: Any, frame: str | None, source: Scan) -> Volume | Segmentation | Points:
     if isinstance(item, Mapping):
         return open_segments(item, _NAME)
     if isinstance(item, np.ndarray | list | tuple | Points):
@@ -108,19 +118,39 @@ def _read(item: Any, kind: str | None, frame: str | None, source: Scan) -> Volum
     path = Path(item).expanduser()
     if is_image_file(path):
         return open_segments(path, _NAME) if has_segments(read_header(path, _NAME)) else load_volume(path, _NAME)
-    if not is_dicom(path):
-        return (
-            load_points(path, _NAME, frame=frame, grid=source.grid)
-            if is_points_file(path)
-            else load_volume(path, _NAME)
-        )
-    from lungreg.io.dicom.objects import lone_modality
+    return load_points(path, _NAME, frame=frame, grid=source.grid) if is_points_file(path) else load_volume(path, _NAME)
+
+
+def _is_dicom(item: object) -> bool:
+    return isinstance(item, str | os.PathLike) and is_dicom_source(Path(item).expanduser())
+
+
+def _read_dicom(
+    path: Path, kind: str | None, source: Scan, target: Scan, what: str
+) -> tuple[Volume | Segmentation, str | None]:
+    """The object or series, and its kind."""
+    from lungreg.io.dicom.objects import modalities_at  # these load pydicom
     from lungreg.io.dicom.rtdose import load_dose
 
-    modality = lone_modality(path, _NAME)
-    if modality == "RTDOSE" or (kind == "dose" and path.is_dir()):
-        return load_dose(path, _NAME)
-    return open_segments(path, _NAME) if modality == "RTSTRUCT" else load_volume(path, _NAME)
+    modalities = set(modalities_at(path, _NAME)) - {"RTPLAN"}
+    if modalities == {"RTDOSE"} or (kind == "dose" and "RTDOSE" in modalities):
+        return load_dose(path, _NAME), kind
+    if modalities in ({"RTSTRUCT"}, {"SEG"}):
+        return open_segments(path, _NAME), kind
+    series = series_meant(path, _NAME)
+    images = References(images=frozenset((image.sop_instance_uid, image.frame) for image in series.sources))
+    _check_direction(images, source, target, what)
+    if (frame := series.tags.get("FrameOfReferenceUID", "")) == target.dicom.get("FrameOfReferenceUID"):
+        check_frame(frame, source, what)
+    volume = read_series(series, _NAME)
+    if series.modality in ("NM", "PT"):  # counts are whole numbers, and may be few
+        return Volume(volume.voxels.astype(np.float32, copy=False), volume.grid), kind or "image"
+    return volume, kind
+
+
+def _check_direction(references: References, source: Scan, target: Scan, what: str) -> None:
+    if references.refer_to(target) and not references.refer_to(source):
+        raise InputError(f"{what} belongs to {target.name} already. Name the other scan.", option="to")
 
 
 def _check_place(found: Volume | Segmentation | Points, source: Scan, target: Scan, what: str) -> None:
@@ -128,8 +158,7 @@ def _check_place(found: Volume | Segmentation | Points, source: Scan, target: Sc
     if isinstance(found, Segmentation):
         if not found.readers:
             raise InputError(f"{what} holds no segments.")
-        for frame in found.frames.values():
-            check_frame(frame, source, what)
+        _check_direction(found.references, source, target, what)
         return
     if isinstance(found, Dose):
         check_frame(found.frame_of_reference, source, what)
@@ -180,4 +209,4 @@ def _write(moved: Any, found: Volume | Segmentation | Points, motion: Motion, ta
 
         write_structures(moved, target, identity_on(target, found.header), path, "Deformed")
     else:
-        raise OutputError(f"Cannot write {path}: only an RTDOSE or RTSTRUCT stays DICOM. End the name in .nrrd.")
+        raise OutputError(f"Cannot write {path}: only an RTDOSE, RTSTRUCT or SEG stays DICOM. End the name in .nrrd.")

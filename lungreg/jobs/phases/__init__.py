@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -34,14 +35,17 @@ class PhasesJob(Saving["Phases"], Registering["Phases"]):
         default_text="the phase of an RTSTRUCT, or else exhale",
     )
     contour: SegmentSource | None = option(
-        None, "Contour", "A mask, label map, .seg.nrrd or RTSTRUCT, drawn on the reference.", takes=Takes.MASK
+        None,
+        "Contour",
+        "A mask, label map, .seg.nrrd, RTSTRUCT or DICOM SEG, drawn on the reference.",
+        takes=Takes.MASK,
     )
-    structure: str | None = option(
-        None, "Structure", "Which of its structures to follow, by name or label value.", metavar="NAME"
+    structure: str | Sequence[str] = option(
+        (), "Structure", "A structure to follow, by name or label value; once for each.", count="many", metavar="NAME"
     )
     warped: bool = option(False, "Warped phases", "Also save each phase warped to the reference.", takes=bool)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.contour is None and self.structure:
-            raise InputError(f"The structure {self.structure} was named, but no contour file was given.")
+            raise InputError(f"The structure {self.structure[0]} was named, but no contour file was given.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,11 +12,13 @@ from lungreg.analysis.checks.verdict import all_passed
 from lungreg.analysis.trajectory import Track, mean_motion, mid_position_ct, weighted_sum
 from lungreg.errors import InputError
 from lungreg.geometry.field import Motion
+from lungreg.geometry.references import References
 from lungreg.geometry.scan import Scan
+from lungreg.geometry.segment import union
+from lungreg.geometry.segmentation import Segmentation
 from lungreg.geometry.volume import Volume
-from lungreg.io.segmentations import Segmentation, open_segments
+from lungreg.io.segmentations import open_segments
 from lungreg.jobs.declaration import Outcome
-from lungreg.jobs.given_result import check_frame
 from lungreg.jobs.phases import PhasesJob
 from lungreg.jobs.phases.cycle import read_cycle
 from lungreg.jobs.register.run import register_scans
@@ -34,18 +36,21 @@ _WORSE_MATCH = 0.15  # than between the extremes: more of a region is mismatched
 
 def run(job: PhasesJob, progress: Progress) -> Phases:
     segmentation = None if job.contour is None else open_segments(job.contour, "the contour")
-    name = _structure(segmentation, job.structure) if segmentation else ""
+    names = _structures(segmentation, job.structure) if segmentation else []
     cycle = read_cycle(job.scans, progress.part(0, 0.2))
     fixed = _reference(cycle, job.reference, segmentation)
-    drawn = _drawn(segmentation, name, cycle.scans[fixed]) if segmentation else None
+    drawn = _drawn(segmentation, names, cycle.scans[fixed]) if segmentation else {}
     with progress.stage(0.2, "Registering the phases"):
         registrations = _register_all(cycle, fixed, job.settings, job.seed, progress.part(0.2, 0.9))
     motions = _motions(registrations, len(cycle.labels))
     with progress.stage(0.9, "Making the mid-position CT"):
         to_middle = mean_motion(motions)
         middle = mid_position_ct(list(cycle.scans.values()), motions, to_middle, cycle.scans[fixed].grid)
-        track = Track.of(drawn, motions, to_middle) if drawn else None
-    return Phases(cycle, fixed, registrations, motions, to_middle, middle, track, name, progress.seconds)
+        tracks = {name: Track.of(mask, motions, to_middle) for name, mask in drawn.items()}
+        track = next(iter(tracks.values()), None)
+        if len(tracks) > 1:
+            track = Track.of(Volume(union(drawn.values(), middle.grid), middle.grid), motions, to_middle)
+    return Phases(cycle, fixed, registrations, motions, to_middle, middle, track, tracks, progress.seconds)
 
 
 def write(job: PhasesJob, result: Phases, folder: Path) -> None:
@@ -65,7 +70,7 @@ def _lines(result: Phases) -> Iterator[str]:
     for row in result.table:
         bar = "#" * (1 + round((_BAR_WIDTH - 1) * max(row["lung_volume_ml"] - low, 0) / max(high - low, 1)))
         yield f"{row['phase']:>{width}} {row['lung_volume_ml']:6.0f} ml  {bar:{_BAR_WIDTH}}  {row['role']}".rstrip()
-    if figures := result.summary["contour"]:
+    for figures in result.summary["structures"]:
         left, back, up = figures["range_lps_mm"]
         yield f"{figures['name']}, taken as drawn on the phase {result.labels[result.reference]}:"
         yield f"  {figures['volume_ml']:.1f} ml, with an ITV of {figures['itv_ml']:.1f} ml."
@@ -138,30 +143,20 @@ def _motions(registrations: dict[int, Registration], count: int) -> list[Motion]
     return [registrations[n].motion if n in registrations else Motion(still, still) for n in range(count)]
 
 
-def _structure(segmentation: Segmentation, wanted: str | None) -> str:
-    names = list(segmentation.readers)
-    if wanted is None and len(names) == 1:
-        return names[0]
-    if wanted in names:
-        return wanted
-    alike = [name for name in names if name.casefold() in (str(wanted).casefold(), f"label {wanted}")]
-    if wanted is not None and len(alike) == 1:
-        return alike[0]
-    trouble = "has several structures" if wanted is None else f"has no structure called {wanted}"
-    raise InputError(f"{segmentation.what} {trouble}. Choose one of: {', '.join(names)}.", option="structure")
+def _structures(segmentation: Segmentation, wanted: Sequence[str]) -> list[str]:
+    if wanted:
+        return list(dict.fromkeys(segmentation.named(str(name), "structure") for name in wanted))
+    if len(segmentation.drawn) != 1:
+        trouble = "has several structures" if segmentation.drawn else "has no structure to follow"
+        raise InputError(f"{segmentation.what} {trouble}. {segmentation.listing}", option="structure")
+    return segmentation.drawn
 
 
 def _reference(cycle: Cycle, wanted: str | int | None, segmentation: Segmentation | None) -> int:
     """A contour that is put on another phase than its own would follow the wrong tissue."""
     if segmentation is None or segmentation.header is None:
         return cycle.number("exhale" if wanted is None else wanted)
-    series = {
-        series.get("SeriesInstanceUID")
-        for frame in segmentation.header.get("ReferencedFrameOfReferenceSequence", [])
-        for study in frame.get("RTReferencedStudySequence", [])
-        for series in study.get("RTReferencedSeriesSequence", [])
-    }
-    drawn_on = [n for n, scan in cycle.scans.items() if scan.dicom.get("SeriesInstanceUID", "") in series]
+    drawn_on = [n for n, scan in cycle.scans.items() if segmentation.references.refer_to(scan)]
     if wanted is None and len(drawn_on) != 1:
         raise InputError(
             f"{segmentation.what} does not refer to one of the phases; it may have been drawn on the average CT. "
@@ -178,9 +173,11 @@ def _reference(cycle: Cycle, wanted: str | int | None, segmentation: Segmentatio
     return chosen
 
 
-def _drawn(segmentation: Segmentation, name: str, scan: Scan) -> Volume:
-    check_frame(segmentation.frames.get(name, ""), scan, segmentation.what)
-    mask = segmentation.mask(name, scan.grid)
-    if not mask.voxels.any():
-        raise InputError(f"{segmentation.what} has no voxel of {name} inside {scan.name}.")
-    return mask
+def _drawn(segmentation: Segmentation, names: list[str], scan: Scan) -> dict[str, Volume]:
+    if not segmentation.references.refer_to(scan):  # it refers to no phase, and the user has named its own
+        segmentation = replace(segmentation, references=References())
+    masks: dict[str, Volume] = {name: segmentation.mask(name, scan) for name in names}
+    for name, mask in masks.items():
+        if not mask.voxels.any():
+            raise InputError(f"{segmentation.what} has no voxel of {name} inside {scan.name}.")
+    return masks
