@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,8 @@ class Column:
     label: str
     unit: str = ""
     decimals: int = 1
+    help: str = ""
+    """The definition, for a data dictionary."""
 
     @property
     def heading(self) -> str:
@@ -53,6 +55,10 @@ class Table:
 
     def column(self, key: str) -> list[Any]:
         return [row[key] for row in self.rows]
+
+    def only(self, title: str, columns: Iterable[Column], note: str = "") -> Table:
+        """The first column and some others, perhaps under other headings."""
+        return Table.of(title, {column: self.column(column.key) for column in (self.columns[0], *columns)}, note)
 
 
 def ratio(part: Array, whole: Array | float) -> Array:
