@@ -1,10 +1,12 @@
 """The worker's answers as nodes. Each function is the last step of one job."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 import slicer
 
+from lungreg.geometry.grid import Array
 from lungreg.geometry.segment import Segment
 from lungreg.geometry.volume import Volume
 from lungreg.settings.maps import MAPS
@@ -14,9 +16,8 @@ from LungRegLib.Nodes import Dicom, Points, Sequences, Tables, Transforms
 from LungRegLib.Nodes.Scene import Node, addNode, hierarchy, parentItem
 from LungRegLib.Nodes.Segmentations import addSegmentation, setSegments
 from LungRegLib.Nodes.Volumes import addLabelMap, addVolume, browserOf, setVolume
+from LungRegLib.Process import Answers
 from LungRegLib.Result import MAP_ROLES, Result
-
-Answer = dict[str, Any]
 
 _MAPS = {  # name, quantity, units, colour table
     "jacobian": ("Jacobian", "volume ratio", "1", "Jacobian"),
@@ -27,30 +28,30 @@ _MAPS = {  # name, quantity, units, colour table
 _ITV_COLOUR = (1.0, 0.82, 0.1)
 
 
-def addRegistration(answer: Answer, scans: Sequence[ChosenScan]) -> Result:
-    fixed, moving = (scans[number] for number in answer["order"])
+def addRegistration(answer: Answers.Pair, scans: Sequence[ChosenScan]) -> Result:
+    fixed, moving = (scans[number] for number in answer.order)
     here, there = fixed.shown.name, moving.shown.name
-    result = _start(f"Ventilation of {here}" if "ventilation" in answer else f"{there} to {here}", fixed, answer)
+    result = _start(f"Ventilation of {here}" if answer.ventilation else f"{there} to {here}", fixed, answer.verdict)
     nodes = fixed.record(result, "fixed"), moving.record(result, "moving")
-    motion = answer["motion"]
+    motion = answer.motion
     result.add("movingToFixed", Transforms.addTransform(motion.forward, f"Transform {there} to {here}", *nodes))
     result.add("fixedToMoving", Transforms.addTransform(motion.backward, f"Transform {here} to {there}", *nodes[::-1]))
-    result.add("movingOnFixed", addVolume(answer["movingOnFixed"], f"{there} on {here}"), answer["movingOnFixed"])
-    Colours.setWindow(result.movingOnFixed, *Colours.lungWindow(answer["storedRanges"]["movingOnFixed"]))
-    for role, name in (("fixedLungs", here), ("movingLungs", there)):
-        result.add(role, addLabelMap(answer[role], f"Lungs of {name}"), answer[role])
-    for key, volume in answer["maps"].items():
-        result.add(MAP_ROLES[key], _extraMap(key, volume, answer["ranges"][key], here), volume)
-    if volume := answer.get("ventilation"):
-        name = f"Ventilation ({MAPS[answer['mapName']].label.lower()}) on {here}"
-        result.remember(mapName=answer["mapName"])
-        result.add("ventilation", _ventilation(result, volume, name, answer["ranges"]["ventilation"]), volume)
+    result.add("movingOnFixed", addVolume(answer.movingOnFixed, f"{there} on {here}"), answer.movingOnFixed)
+    Colours.setWindow(result.movingOnFixed, *Colours.lungWindow(answer.verdict.storedRanges["movingOnFixed"]))
+    for role, name, mask in (("fixedLungs", here, answer.fixedLungs), ("movingLungs", there, answer.movingLungs)):
+        result.add(role, addLabelMap(mask, f"Lungs of {name}"), mask)
+    for key, extra in answer.maps.items():
+        result.add(MAP_ROLES[key], _extraMap(key, extra.volume, extra.usual, here), extra.volume)
+    if map := answer.ventilation:
+        name = f"Ventilation ({MAPS[answer.mapName].label.lower()}) on {here}"
+        result.remember(mapName=answer.mapName)
+        result.add("ventilation", _ventilation(result, map, name), map.volume)
     return result
 
 
-def _start(name: str, scan: ChosenScan, answer: Answer) -> Result:
+def _start(name: str, scan: ChosenScan, verdict: Answers.Verdict) -> Result:
     result = Result.create(name, scan.source)
-    result.remember(**{key: answer[key] for key in ("summary", "checks", "notes", "centre", "storedRanges")})
+    result.remember(**asdict(verdict))
     return result
 
 
@@ -67,13 +68,15 @@ def _extraMap(key: str, volume: Volume, usual: tuple[float, float], scanName: st
     return node
 
 
-def _ventilation(result: Result, volume: Volume, name: str, usual: tuple[float, float]) -> Node:
-    node, kind = addVolume(volume, name), MAPS[result.recall("mapName")]
-    Colours.describeMap(node, kind.quantity, kind.units, "Ventilation", Colours.fromZero(*usual))
+def _ventilation(result: Result, map: Answers.Map, name: str) -> Node:
+    node, kind = addVolume(map.volume, name), MAPS[result.recall("mapName")]
+    Colours.describeMap(node, kind.quantity, kind.units, "Ventilation", Colours.fromZero(*map.usual))
     return node
 
 
-def addMoved(moved: Any, result: Result, item: Node, target: Node, labels: list[str]) -> Node:
+def addMoved(
+    moved: Volume | Array | dict[str, Segment], result: Result, item: Node, target: Node, labels: list[str]
+) -> Node:
     name = f"{item.GetName()} on {target.GetName()}"
     if isinstance(moved, dict):
         return result.file(addSegmentation(moved, name, target))
@@ -92,32 +95,31 @@ def addMoved(moved: Any, result: Result, item: Node, target: Node, labels: list[
     return node
 
 
-def addFunctionalLung(answer: Answer, result: Result, planningCT: ChosenScan | None) -> Result:
+def addFunctionalLung(answer: Answers.Functional, result: Result, planningCT: ChosenScan | None) -> Result:
     exhale = result.required("fixed")
     here = exhale.GetName()
     Views.hideSegments()  # an earlier run's stay in the folder, since the user may have edited them
-    percentiles = result.add("percentiles", addVolume(answer["percentiles"], f"Ventilation percentiles on {here}"))
+    percentiles = result.add("percentiles", addVolume(answer.percentiles, f"Ventilation percentiles on {here}"))
     Colours.describeMap(percentiles, "percentile", "%", "Ventilation", (0, 100))
-    result.add("functionalLung", addSegmentation(answer["segments"], f"Functional lung on {here}", exhale))
-    result.functionalLung.SetDescription(answer["rule"])
-    result.add("responseMap", addSegmentation(answer["responseSegments"], f"Response map on {here}", exhale))
+    result.add("functionalLung", addSegmentation(answer.segments, f"Functional lung on {here}", exhale))
+    result.functionalLung.SetDescription(answer.rule)
+    result.add("responseMap", addSegmentation(answer.responseSegments, f"Response map on {here}", exhale))
     result.responseMap.SetDisplayVisibility(False)
-    for role in ("regions", "densities"):
-        result.add(role, Tables.addTable(answer[role], answer[role].title))
+    for role, figures in (("regions", answer.regions), ("densities", answer.densities)):
+        result.add(role, Tables.addTable(figures, figures.title))
     for role in ("planningCT", "planVentilation", "planFunctionalLung", "doseFigures", "histogram", "histogramChart"):
         result.refer(role, None)
-    result.remember(planChecks=answer.get("planChecks"))
-    if planningCT:
+    plan = answer.plan
+    result.remember(planChecks=plan and [asdict(check) for check in plan.checks])
+    if plan and planningCT:
         ct = planningCT.record(result, "planningCT")
         there = ct.GetName()
-        result.remember(storedRanges=result.recall("storedRanges") | {"planningCT": answer["storedRange"]})
-        result.add(
-            "planVentilation", _ventilation(result, answer["planMap"], f"Ventilation on {there}", answer["range"])
-        )
-        result.add("planFunctionalLung", addSegmentation(answer["planSegments"], f"Functional lung on {there}", ct))
+        result.remember(storedRanges=result.recall("storedRanges") | {"planningCT": plan.storedRange})
+        result.add("planVentilation", _ventilation(result, plan.map, f"Ventilation on {there}"))
+        result.add("planFunctionalLung", addSegmentation(plan.segments, f"Functional lung on {there}", ct))
         result.planFunctionalLung.GetDisplayNode().SetVisibility2DFill(False)  # outlines, over the map
-    if histogram := answer.get("histogram"):
-        result.add("doseFigures", Tables.addTable(answer["doseFigures"], answer["doseFigures"].title))
+    if plan and plan.doseFigures and (histogram := plan.histogram):
+        result.add("doseFigures", Tables.addTable(plan.doseFigures, plan.doseFigures.title))
         table = result.add("histogram", Tables.addTable(histogram, f"{histogram.title} (table)"))
         curves = range(1, len(histogram.columns))
         result.add(
@@ -126,48 +128,46 @@ def addFunctionalLung(answer: Answer, result: Result, planningCT: ChosenScan | N
     return result
 
 
-def addPhases(answer: Answer, given: Sequence[ChosenScan], sequence: Node | None, contourName: str) -> Result:
+def addPhases(answer: Answers.Cycle, given: Sequence[ChosenScan], sequence: Node | None, contourName: str) -> Result:
     """The transforms and contours join the browser of the user's sequence, or a new one for a list of volumes."""
-    scans = [given[number] for number in answer["order"]]
-    reference = scans[answer["reference"]]
+    scans = [given[number] for number in answer.order]
+    reference = scans[answer.reference]
     here = reference.shown.name
-    result = _start(f"Breathing cycle of {sequence.GetName() if sequence else here}", reference, answer)
+    result = _start(f"Breathing cycle of {sequence.GetName() if sequence else here}", reference, answer.verdict)
     fixed = reference.record(result, "fixed")
     isGiven = sequence is not None
     if sequence:
-        values = [sequence.GetNthIndexValue(number) for number in answer["order"]]
+        values = [sequence.GetNthIndexValue(number) for number in answer.order]
     else:
-        values = answer["labels"]
+        values = answer.labels
         frames = (_frame(slicer.vtkMRMLScalarVolumeNode, setVolume, scan.shown) for scan in scans)
         sequence = result.file(Sequences.addSequence(zip(values, frames, strict=True), "Phases"))
     browser = browserOf(sequence) or addNode("vtkMRMLSequenceBrowserNode", result.name)
     result.refer("browser", browser)
     result.refer("playingScan", Sequences.play(sequence, browser))
     if not isGiven:
-        Colours.setWindow(result.file(result.playingScan), *Colours.lungWindow(answer["storedRanges"]["fixed"]))
+        Colours.setWindow(result.file(result.playingScan), *Colours.lungWindow(answer.verdict.storedRanges["fixed"]))
 
     def addPlaying(roles: tuple[str, str], name: str, frames: Any) -> None:
         node = result.add(roles[0], Sequences.addSequence(zip(values, frames, strict=True), name, sequence))
         result.add(roles[1], Sequences.play(node, browser))
 
     # Slicer loads a sequence's transforms as this class, and replaces a proxy of any other, stranding what is under it.
-    fields = (_frame(slicer.vtkMRMLTransformNode, Transforms.setField, field) for field in answer["fields"])
+    fields = (_frame(slicer.vtkMRMLTransformNode, Transforms.setField, field) for field in answer.fields)
     addPlaying(("transforms", "playingTransform"), f"Transform {here} to each phase", fields)
     for node in (result.transforms, result.playingTransform):
         node.SetAttribute(Transforms.INTERPOLATION, "linear")
-    middle = result.add("midPosition", addVolume(answer["midPosition"], "Mid-position CT"))
+    middle = result.add("midPosition", addVolume(answer.midPosition, "Mid-position CT"))
     Colours.setWindow(middle, *Colours.lungWindow())
-    table = result.add("curve", Tables.addTable(answer["curve"], f"{answer['curve'].title} (table)"))
+    table = result.add("curve", Tables.addTable(answer.curve, f"{answer.curve.title} (table)"))
     result.add("curveChart", Tables.addChart(table, "Lung volume", range(1, 2), table.GetColumnName(1)))
-    if answer["contours"]:
-        masks = ({contourName: Segment(mask.voxels, mask.grid, (0.9, 0.2, 0.2))} for mask in answer["contours"])
+    if track := answer.track:
+        masks = ({contourName: Segment(mask.voxels, mask.grid, (0.9, 0.2, 0.2))} for mask in track.contours)
         frames = (_frame(slicer.vtkMRMLSegmentationNode, setSegments, mask) for mask in masks)
         addPlaying(("contours", "playingContour"), f"{contourName} in each phase", frames)
-        itv = Segment(answer["itv"].voxels, answer["itv"].grid, _ITV_COLOUR)
+        itv = Segment(track.itv.voxels, track.itv.grid, _ITV_COLOUR)
         result.add("itv", addSegmentation({"ITV": itv}, f"ITV of {contourName}", fixed))
-        path = Points.addPoints(
-            answer["path"], answer["labels"], f"Path of {contourName}", "vtkMRMLMarkupsClosedCurveNode"
-        )
+        path = Points.addPoints(track.path, answer.labels, f"Path of {contourName}", "vtkMRMLMarkupsClosedCurveNode")
         result.add("path", path)
     return result
 
@@ -178,13 +178,13 @@ def _frame(nodeClass: type, fill: Any, content: Any) -> Node:
     return node
 
 
-def addDemo(answer: Answer) -> dict[str, Node]:
+def addDemo(answer: dict[str, Answers.DemoPhase]) -> dict[str, Node]:
     folder = hierarchy().CreateFolderItem(hierarchy().GetSceneItemID(), "Lung demo (generated)")
     nodes = {}
     for phase in ("exhale", "inhale"):
-        nodes[phase] = addVolume(answer[phase], f"Demo {phase}")
+        nodes[phase] = addVolume(answer[phase].scan, f"Demo {phase}")
         Colours.setWindow(nodes[phase], *Colours.lungWindow())
-        points = answer[f"{phase}Points"]
+        points = answer[phase].landmarks
         labels = [str(number + 1) for number in range(len(points))]
         nodes[f"{phase}Points"] = Points.addPoints(points, labels, f"Demo {phase} landmarks")
         nodes[f"{phase}Points"].SetDisplayVisibility(False)

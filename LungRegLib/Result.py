@@ -10,6 +10,7 @@ from lungreg.errors import InputError
 from lungreg.geometry.field import Motion
 from lungreg.geometry.grid import Array, Grid
 from lungreg.geometry.volume import Volume
+from lungreg.results.inputs import checksum
 from LungRegLib.Nodes.Dicom import sourceFile
 from LungRegLib.Nodes.Scene import Node, hierarchy, parentItem
 from LungRegLib.Nodes.Transforms import fieldFromNode
@@ -111,7 +112,7 @@ class Result:
         """Give a node a role. If a later job will need its voxels, `volume` is what they are now."""
         self.node.SetNodeReferenceID(role, node and node.GetID())
         if volume:
-            self.remember(**{role: [volume.grid.index_to_mm.tolist(), fingerprint(volume.voxels)]})
+            self.remember(**{role: [volume.grid.index_to_mm.tolist(), checksum(volume.voxels)]})
 
     def add(self, role: str, node: Node, volume: Volume | None = None) -> Node:
         self.refer(role, self.file(node), volume)
@@ -129,7 +130,7 @@ class Result:
         if node.GetImageData():
             stored = voxelsOf(node.GetImageData())
             for voxels in (stored, stored[::-1]):  # Slicer reverses a left-handed volume's slices when it loads it
-                if fingerprint(voxels) == expected:
+                if _isAsRecorded(voxels, expected):
                     return Volume(voxels, Grid.from_matrix(voxels.shape, matrix))
         raise InputError(f'"{node.GetName()}" has been changed since "{self.name}" was made. Press Apply again.')
 
@@ -141,5 +142,7 @@ class Result:
         return Motion(*(fieldFromNode(self.required(role)) for role in ("movingToFixed", "fixedToMoving")))
 
 
-def fingerprint(voxels: Array) -> list[int]:
-    return [*voxels.shape, zlib.crc32(voxels[::2, ::3, ::3].tobytes())]
+def _isAsRecorded(voxels: Array, recorded: str | list[int]) -> bool:
+    if isinstance(recorded, str):
+        return checksum(voxels) == recorded
+    return [*voxels.shape, zlib.crc32(voxels[::2, ::3, ::3].tobytes())] == recorded  # as release 0.1 saved it

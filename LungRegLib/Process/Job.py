@@ -19,6 +19,7 @@ import slicer
 
 from lungreg import errors
 from lungreg.io.output import remove_abandoned
+from lungreg.jobs import job_class
 from lungreg.progress import ProgressCallback
 from LungRegLib.Nodes.Scene import allOrNothing
 from LungRegLib.Process import Handover, Installation, Packages
@@ -29,7 +30,7 @@ _DYING_S = 0.4
 
 
 class Job:
-    """Starts the function `name` of WorkerJobs. Whoever holds the job calls `poll` until it is done, or `wait`.
+    """Starts the job `name` in the worker. Whoever holds the job calls `poll` until it is done, or `wait`.
 
     `finish` turns the worker's answer into the job's result; nothing touches the scene before it. `output` is what
     the worker will write for the user. `install` skips the question of first use.
@@ -46,7 +47,7 @@ class Job:
         wheels: Path | None = None,
     ) -> None:
         self.share, self.stage, self.done = 0.0, "Starting", False
-        self._finish = finish
+        self._name, self._finish = name, finish
         self._value: Any = None
         self._error: Exception | None = None
         installed = Installation.isInstalled()
@@ -117,12 +118,20 @@ class Job:
         if output := (self._folder / "output.log").read_text("utf-8", errors="replace").strip():
             logging.warning("LungRegistration's worker printed:\n%s", output)
         if self.process.returncode == 0:
-            kind, message = json.loads((self._folder / "error.json").read_text("ascii"))
-            raise getattr(errors, kind)(message)
+            kind, message, option = json.loads((self._folder / "error.json").read_text("ascii"))
+            raise labelled(getattr(errors, kind)(message, option=option), self._name)
         raise errors.LungRegError(
             f"The worker process was stopped from outside or crashed (exit code {self.process.returncode}) at "
             f'"{self.stage}". The usual cause is too little memory. The scene is unchanged.'
         )
+
+
+def labelled(error: errors.LungRegError, job: str) -> errors.LungRegError:
+    """The error, with the panel's label for the option that would mend it."""
+    for option in job_class(job).options() if error.option else ():
+        if option.name == error.option:
+            error.args = (f'{error} (See "{option.label}".)',)
+    return error
 
 
 def _launch(folder: Path, arguments: list[str]) -> subprocess.Popen:

@@ -75,7 +75,7 @@ def work(folder: Path, packages: Path, mode: str, wheels: str | None = None) -> 
     while not (folder / "request.json").exists():  # the application writes it while the engine is imported
         time.sleep(0.005)
     request = Handover.receive(folder / "request.json")
-    answer = getattr(WorkerJobs, request["job"])(progress=bar.report, **request["arguments"])
+    answer = WorkerJobs.answer(request["job"], request["arguments"], bar.report)
     Handover.send(answer, folder / "answer.json")
 
 
@@ -102,7 +102,7 @@ def main(folderName: str, packages: str, *installation: str) -> None:
     except Exception as error:
         for array in folder.glob("answer-*.npy"):  # makes room on a full disk
             array.unlink()
-        (folder / "error.json").write_text(json.dumps(describe(error)), "ascii")
+        (folder / "error.json").write_text(json.dumps([*describe(error), getattr(error, "option", None)]), "ascii")
     sys.stderr.flush()
     os._exit(0)  # unloading numba's code would only keep the user waiting
 

@@ -1,172 +1,169 @@
-"""In the worker: each job of the logic as a call of the engine. Arguments and answers pass through Handover."""
+"""In the worker: each job is run, and what the scene needs of its result becomes one of `Answers`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-import lungreg
-from lungreg.geometry.field import Motion
-from lungreg.geometry.grid import Array, Grid
-from lungreg.geometry.resample import resample, sample
+from lungreg.analysis.table import Column, Table
+from lungreg.errors import InputError
+from lungreg.geometry.grid import Array
+from lungreg.geometry.resample import sample
 from lungreg.geometry.scan import Scan
-from lungreg.geometry.segment import Segment, union
+from lungreg.geometry.segment import Segment
 from lungreg.geometry.volume import Volume
 from lungreg.io.scans import offset_notes
-from lungreg.kernels.threads import parallel_map
+from lungreg.jobs import job_class
+from lungreg.jobs.apply import ApplyJob
+from lungreg.jobs.export import ExportJob
+from lungreg.jobs.phases import PhasesJob
+from lungreg.jobs.planning import FunctionalLungJob
+from lungreg.jobs.register import RegisterJob
+from lungreg.jobs.report import ReportJob
+from lungreg.jobs.ventilation import VentilationJob
 from lungreg.progress import ProgressCallback
-from lungreg.results.format import migrated
-from lungreg.results.loading import result_class
 from lungreg.results.registration import Registration
-from lungreg.settings import settings_class
-from LungRegLib.Process import Origin
-from LungRegLib.Process.Handover import Shown
-
-Answer = dict[str, Any]
-Regions = Volume | dict[str, Segment] | None
+from LungRegLib.Process import Answers, Origin
+from LungRegLib.Process.Arguments import jobOf
 
 _DEMO_VOXEL_MM = 2.5
 
 
-def register(scans: list[Shown], masks: list[Regions], method: str, settings: dict[str, Any], **options: Any) -> Answer:
-    fixed, moving = _scans(scans, ("the fixed scan", "the moving scan"), needHu=None in masks)
-    fixedMask, movingMask = _mask(masks[0], fixed.grid), _mask(masks[1], moving.grid)
-    preset = settings_class(method)(**settings)
-    result = lungreg.register(fixed, moving, preset=preset, fixed_mask=fixedMask, moving_mask=movingMask, **options)
-    return _pair(result) | {"order": (0, 1)}
+def answer(name: str, arguments: dict[str, Any], progress: ProgressCallback) -> object:
+    if name in _CHORES:
+        return _CHORES[name](progress)
+    progress(0.0, "Reading")
+    if name == "export":
+        return _export(cast(ExportJob, jobOf(ExportJob, arguments)), arguments, progress)
+    return _JOBS[name](jobOf(job_class(name), arguments), progress)
 
 
-def ventilation(
-    scans: list[Shown], masks: list[Regions], method: str, settings: dict[str, Any], **options: Any
-) -> Answer:
-    options["preset"] = settings_class(method)(**settings)
-    if len(scans) == 2:
-        given = _scans(scans, ("the first scan", "the second scan"))
-        lungs = [_mask(mask, scan.grid) for mask, scan in zip(masks, given, strict=True)]
-        result = lungreg.ventilation(*given, masks=lungs, method=method, **options)
-    else:
-        given = _scans(scans, [scan.name for scan in scans])
-        result = lungreg.ventilation(given, method=method, **options)
-    answer = _pair(result) | {"ventilation": result.ventilation, "mapName": result.map_name}
-    answer["ranges"]["ventilation"] = _usualRange(result.ventilation, result.exhale_lungs)
-    order, figures = [_place(scan, given) for scan in (result.exhale, result.inhale)], result.figures
-    exhale, inhale = (scans[number].name for number in order)
-    breath = f"Exhale is {exhale} ({figures['exhale_ml']:.0f} ml), inhale is {inhale} ({figures['inhale_ml']:.0f} ml)."
-    return answer | {"order": order, "notes": [breath, *figures["notes"]]}
+def _register(job: RegisterJob, progress: ProgressCallback) -> Answers.Pair:
+    result = job.run(progress)
+    return _pair(result, [0, 1], offset_notes(result.fixed, result.moving))
 
 
-def phases(
-    scans: list[Shown], reference: str | int, contour: Regions, method: str, settings: dict[str, Any], **options: Any
-) -> Answer:
-    from lungreg.analysis.table import Column, Table
+def _ventilation(job: VentilationJob, progress: ProgressCallback) -> Answers.Pair:
+    result = job.run(progress)
+    given = cast(list[Scan], job.first if job.second is None else [job.first, job.second])
+    order = [_place(scan, given) for scan in (result.exhale, result.inhale)]
+    exhale, inhale = (given[number].name for number in order)
+    figures = result.measured
+    breath = f"Exhale: {exhale}, {figures.exhale_ml:.0f} ml. Inhale: {inhale}, {figures.inhale_ml:.0f} ml."
+    pair = _pair(result, order, [breath, *figures.notes])
+    return replace(pair, ventilation=_map(result.ventilation, result.exhale_lungs), mapName=result.map_name)
+
+
+def _phases(job: PhasesJob, progress: ProgressCallback) -> Answers.Cycle:
+    """A number for the reference is a place among the scans given, whatever their order in the breath."""
     from lungreg.io.phases import find_phases
 
-    given = _scans(scans, [scan.name for scan in scans])
+    given = cast(list[Scan], job.scans)
     found = find_phases(given)
-    order = [given.index(phase.source) for phase in found.phases]  # type: ignore[arg-type]
-    if not isinstance(reference, str):
+    order = [given.index(cast(Scan, phase.source)) for phase in found.phases]
+    reference = job.reference
+    if isinstance(reference, int):
         if reference not in order:
-            raise lungreg.InputError(f"The reference must be one of the phases, numbered from 0, not {reference}.")
+            raise InputError(f"The reference must be one of the phases, numbered from 0, not {reference}.")
         reference = order.index(reference)
-    mask = _mask(contour, given[order[reference if isinstance(reference, int) else 0]].grid)
-    preset = settings_class(method)(**settings)
-    result = lungreg.phases(
-        [given[n] for n in order], reference=reference, contour=mask, method=method, preset=preset, **options
-    )
+    result = replace(job, scans=[given[n] for n in order], reference=reference).run(progress)
     track = result.track
-    columns = {
+    columns: dict[Column, object] = {
         Column("phase", "Phase"): result.labels,
         Column("lung_volume_ml", "Lung volume", "ml", 0): result.volumes_ml,
     }
     if track:
         ras = track.path_mm * (-1, -1, 1)
         columns |= {Column(axis, f"Contour centre {axis}", "mm"): ras[:, n] for n, axis in enumerate("RAS")}
-    return _verdict(result) | {
-        "notes": [f"Left out: {reason}." for reason in found.left_out],
-        "centre": track.path_mm[result.reference].tolist() if track else _centre(result.cycle.lungs[result.reference]),
-        "storedRanges": dict.fromkeys(("fixed", "playingScan"), _storedRange(result.reference_scan)),
-        "order": order,
-        "reference": result.reference,
-        "labels": result.labels,
-        "fields": result.sequence,
-        "midPosition": result.mid_position,
-        "curve": Table.of("Breathing cycle", columns),
-        "contours": track and [_cropped(mask) for mask in track.contours],
-        "itv": track and _cropped(track.itv),
-        "path": track and track.path_mm,
-    }
+    verdict = Answers.Verdict(
+        result.summary,
+        result.checks,
+        [f"Left out: {reason}." for reason in found.left_out],
+        track.path_mm[result.reference].tolist() if track else _centre(result.cycle.lungs[result.reference]),
+        dict.fromkeys(("fixed", "playingScan"), _storedRange(result.reference_scan)),
+    )
+    return Answers.Cycle(
+        verdict,
+        [_place(scan, given) for _, scan in sorted(result.cycle.scans.items())],
+        result.reference,
+        result.labels,
+        result.sequence,
+        result.mid_position,
+        Table.of("Breathing cycle", columns),
+        track and Answers.Track([_cropped(mask) for mask in track.contours], _cropped(track.itv), track.path_mm),
+    )
 
 
-def apply(result: Answer, item: Any, progress: ProgressCallback, **options: Any) -> Any:
-    progress(0.0, "Carrying")
-    restored = _restored(**result)
-    if options["kind"] == "dose":
-        item = Origin.doseOf(item, "GY")
-    moved = lungreg.apply(restored, item, **options)
+def _apply(job: ApplyJob, progress: ProgressCallback) -> Volume | Array | dict[str, Segment]:
+    moved = job.run(progress)
     return _croppedAll(moved) if isinstance(moved, dict) else moved
 
 
-def functionalLung(result: Answer, progress: ProgressCallback, **options: Any) -> Answer:
-    progress(0.0, "Finding the functional lung")
-    found = lungreg.functional_lung(_restored(**result), progress=progress, **_plan(options))
-    answer = {
-        "percentiles": found.percentiles,
-        "segments": _croppedAll(found.segments),
-        "responseSegments": _croppedAll(found.response_segments),
-        "rule": found.settings.description,
-        "regions": found.regions,
-        "densities": found.densities,
-    }
-    if plan := found.plan:
-        answer |= {
-            "planMap": plan.map,
-            "planSegments": _croppedAll(plan.segments),
-            "planChecks": [asdict(replace(check, name=f"{check.name} (planning CT)")) for check in plan.checks],
-            "storedRange": _storedRange(plan.ct),
-            "range": _usualRange(plan.map, plan.lungs),
-            "doseFigures": plan.dose_figures,
-            "histogram": plan.histogram,
-        }
-    return answer
+def _functionalLung(job: FunctionalLungJob, progress: ProgressCallback) -> Answers.Functional:
+    found = job.run(progress)
+    plan = found.plan and Answers.OnPlanningCT(
+        _map(found.plan.map, found.plan.lungs),
+        _croppedAll(found.plan.segments),
+        [replace(check, name=f"{check.name} (planning CT)") for check in found.plan.checks],
+        _storedRange(found.plan.ct),
+        found.plan.dose_figures,
+        found.plan.histogram,
+    )
+    return Answers.Functional(
+        found.percentiles,
+        _croppedAll(found.segments),
+        _croppedAll(found.response_segments),
+        found.settings.description,
+        found.regions,
+        found.densities,
+        plan,
+    )
 
 
-def report(result: Answer, output: str, progress: ProgressCallback, **options: Any) -> Answer:
-    progress(0.0, "Writing the report")
-    written = lungreg.report(_restored(**result), output, progress=progress, **_plan(options))
-    return {"path": written.path, "checks": [asdict(check) for check in written.checks], "passed": written.passed}
+def _report(job: ReportJob, progress: ProgressCallback) -> Answers.Report:
+    written = job.run(progress)
+    return Answers.Report(str(written.path), [asdict(check) for check in written.checks], written.passed)
 
 
-def export(result: Answer, output: str, planningCT: Shown, progress: ProgressCallback, **options: Any) -> Answer:
-    progress(0.0, "Reading the DICOM series")
-    ct, restored = Origin.planningSeries(planningCT), _restored(**result)
-    references = {}
-    for role, shown in zip(("fixed", "moving"), result["scans"], strict=True):
-        scan = getattr(restored, role)
-        if series := Origin.seriesOf(shown, scan.name):
+def _export(job: ExportJob, shown: dict[str, Any], progress: ProgressCallback) -> Answers.Export:
+    """What is exported refers to DICOM images, so the nodes' own series are read."""
+    ct, references = Origin.planningSeries(shown["planning_ct"]), {}
+    for role, node in zip(("fixed", "moving"), shown["result"].scans, strict=True):
+        scan = getattr(job.loaded, role)
+        if series := Origin.seriesOf(node, scan.name):
             slices = series.dicom_slices[:: 1 if series.grid.matches(scan.grid) else -1]
             references[role] = replace(scan, dicom=series.dicom, dicom_slices=slices)
-    written = lungreg.export(replace(restored, **references), output, planning_ct=ct, progress=progress, **options)
-    return {"files": written.files, "notes": written.notes}
+    written = replace(job, result=replace(job.loaded, **references), planning_ct=ct).run(progress)
+    return Answers.Export([str(file) for file in written.files], written.notes)
 
 
-def demo(progress: ProgressCallback) -> Answer:
+def _demo(progress: ProgressCallback) -> dict[str, Answers.DemoPhase]:
     from lungreg.phantom import breathing_thorax
 
     progress(0.0, "Generating a thorax")
     thorax = breathing_thorax(_DEMO_VOXEL_MM)
-    points = {"exhalePoints": thorax.exhale_landmarks, "inhalePoints": thorax.inhale_landmarks}
-    return {"exhale": thorax.exhale, "inhale": thorax.inhale, **points}
+    return {
+        "exhale": Answers.DemoPhase(thorax.exhale, thorax.exhale_landmarks),
+        "inhale": Answers.DemoPhase(thorax.inhale, thorax.inhale_landmarks),
+    }
 
 
-def warmUp(progress: ProgressCallback) -> None:
+def _warmUp(progress: ProgressCallback) -> None:
     from lungreg.jobs.warm_up import warm_up
 
     warm_up(progress)
 
 
-def _scans(scans: Sequence[Shown], names: Sequence[str], *, needHu: bool = True) -> list[Scan]:
-    return parallel_map(lambda pair: Origin.scanOf(*pair, needHu=needHu), list(zip(scans, names, strict=True)))
+_JOBS: dict[str, Callable[[Any, ProgressCallback], object]] = {
+    "register": _register,
+    "ventilation": _ventilation,
+    "phases": _phases,
+    "apply": _apply,
+    "functional_lung": _functionalLung,
+    "report": _report,
+}
+_CHORES: dict[str, Callable[[ProgressCallback], object]] = {"loadDemo": _demo, "warmUp": _warmUp}
 
 
 def _place(scan: Scan, given: list[Scan]) -> int:
@@ -174,59 +171,24 @@ def _place(scan: Scan, given: list[Scan]) -> int:
     return next(number for number, other in enumerate(given) if other.voxels is scan.voxels)
 
 
-def _mask(regions: Regions, grid: Grid) -> Volume | None:
-    if not isinstance(regions, dict):
-        return regions
-    parts = (resample(mask, grid, order="nearest", outside=0) for mask in regions.values())
-    return Volume(union(parts, grid).view(np.uint8), grid)
-
-
-def _plan(options: dict[str, Any]) -> dict[str, Any]:
-    ct, dose = options.pop("planningCT"), options.pop("dose")
-    return options | {"planning_ct": ct and Origin.scanOf(ct, "the planning CT"), "dose": dose and Origin.doseOf(*dose)}
-
-
-def _restored(
-    scans: list[Shown],
-    lungs: list[Volume],
-    motion: Motion,
-    summary: Answer,
-    ventilation: Volume | None,
-    maps: dict[str, Volume],
-) -> Registration:
-    summary = migrated(summary)
-    kind = result_class(summary)
-    fixed, moving = _scans(scans, [f"the {role} scan" for role in kind.roles], needHu=False)
-    volumes = {f"{role}_lungs": mask for role, mask in zip(kind.roles, lungs, strict=True)} | {
-        "ventilation": ventilation
+def _pair(result: Registration, order: list[int], notes: list[str]) -> Answers.Pair:
+    ranges = {
+        "fixed": _storedRange(result.fixed),
+        "moving": _storedRange(result.moving),
+        "movingOnFixed": result.moving.stored_range or (-1000, 1000),
     }
-    return kind.restored(
-        summary | {"maps": list(maps)}, (volumes | maps).get, fixed=fixed, moving=moving, motion=motion
+    return Answers.Pair(
+        Answers.Verdict(result.summary, result.checks, notes, _centre(result.fixed_lungs), ranges),
+        order,
+        result.motion,
+        result.moving_on_fixed,
+        result.fixed_lungs,
+        result.moving_lungs,
+        {name: _map(volume, result.fixed_lungs) for name, volume in result.maps.items()},
     )
 
 
-def _verdict(result: Any) -> Answer:
-    return {"summary": result.summary, "checks": [asdict(check) for check in result.checks]}
-
-
-def _pair(result: Registration) -> Answer:
-    scans = {"fixed": result.fixed, "moving": result.moving}
-    return _verdict(result) | {
-        "notes": offset_notes(*scans.values()),
-        "centre": _centre(result.fixed_lungs),
-        "storedRanges": {role: _storedRange(scan) for role, scan in scans.items()}
-        | {"movingOnFixed": result.moving.stored_range or (-1000, 1000)},
-        "motion": result.motion,
-        "movingOnFixed": result.moving_on_fixed,
-        "fixedLungs": result.fixed_lungs,
-        "movingLungs": result.moving_lungs,
-        "maps": result.maps,
-        "ranges": {name: _usualRange(volume, result.fixed_lungs) for name, volume in result.maps.items()},
-    }
-
-
-def _storedRange(scan: Scan) -> tuple[float, float]:
-    """The node's values for -1000 and 1000 HU."""
+def _storedRange(scan: Scan) -> Answers.Range:
     return scan.stored_range or (scan.stored_offset_hu - 1000, scan.stored_offset_hu + 1000)
 
 
@@ -241,12 +203,12 @@ def _centre(lungs: Volume) -> list[float]:
     return np.median(points[points[:, 0] <= np.median(points[:, 0])], axis=0).tolist()
 
 
-def _usualRange(volume: Volume, lungs: Volume) -> list[float]:
-    """Without the extremes, which would flatten the colours."""
-    return np.percentile(sample(volume, _somePoints(lungs), order="nearest"), (1, 99)).tolist()
+def _map(volume: Volume, lungs: Volume) -> Answers.Map:
+    low, high = np.percentile(sample(volume, _somePoints(lungs), order="nearest"), (1, 99)).tolist()
+    return Answers.Map(volume, (low, high))
 
 
-def _cropped(mask: Volume) -> Any:
+def _cropped[Mask: Volume](mask: Mask) -> Mask:
     part = mask.cropped(mask.bounding_box() if mask.voxels.any() else (slice(0, 1),) * 3)
     return replace(mask, voxels=part.voxels, grid=part.grid)
 

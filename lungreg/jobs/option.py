@@ -60,6 +60,11 @@ class Option:
     def flag(self) -> str:
         return self.flags[0] if self.flags else "--" + self.name.replace("_", "-")
 
+    @property
+    def words(self) -> str:
+        """What a message calls it, such as "the planning CT"."""
+        return f"the {self.label[:1].lower()}{self.label[1:]}"
+
     @classmethod
     def of_setting(cls, declared: Field[Any]) -> Option:
         """A field of a settings class, as an option that leaves it alone unless it is given."""
