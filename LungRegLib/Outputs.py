@@ -46,6 +46,9 @@ def addRegistration(answer: Answers.Pair, scans: Sequence[ChosenScan]) -> Result
         name = f"Ventilation ({MAPS[answer.mapName].label.lower()}) on {here}"
         result.remember(mapName=answer.mapName)
         result.add("ventilation", _ventilation(result, map, name), map.volume)
+    if volume := answer.reliability:
+        node = result.add("reliability", addVolume(volume, f"Reliability on {here}"), volume)
+        Colours.describeMap(node, "reliability of the map", "1", "Error", (0, 1))
     return result
 
 

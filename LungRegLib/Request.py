@@ -116,7 +116,7 @@ class Request:
             [result.scan(role) for role in ("fixed", "moving")],
             [result.volume(role) for role in ("fixedLungs", "movingLungs")],
             result.motion(),
-            {"ventilation": result.volume("ventilation")} if result.recall("mapName") else {},
+            {role: result.volume(role) for role in ("ventilation", "reliability") if result.recall(role)},
             {key: result.volume(role) for key, role in MAP_ROLES.items() if self._withMaps and getattr(result, role)},
         )
 

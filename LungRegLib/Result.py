@@ -32,7 +32,7 @@ MAP_ROLES = {
 ROLES = (
     *("fixed", "moving", "movingToFixed", "fixedToMoving", "movingOnFixed", "fixedLungs", "movingLungs"),
     *MAP_ROLES.values(),
-    *("ventilation", "percentiles", "functionalLung", "regions", "responseMap", "densities"),
+    *("ventilation", "reliability", "percentiles", "functionalLung", "regions", "responseMap", "densities"),
     *("planningCT", "planVentilation", "planFunctionalLung", "doseFigures", "histogram", "histogramChart"),
     *("browser", "playingScan", "transforms", "playingTransform", "midPosition", "curve", "curveChart"),
     *("contours", "playingContour", "itv", "path"),

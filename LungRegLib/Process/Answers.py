@@ -49,6 +49,7 @@ class Pair:
     maps: dict[str, Map]
     ventilation: Map | None = None
     mapName: str = ""
+    reliability: Volume | None = None
 
 
 @handed

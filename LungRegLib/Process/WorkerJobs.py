@@ -23,6 +23,7 @@ from lungreg.jobs.register import RegisterJob
 from lungreg.jobs.report import ReportJob
 from lungreg.jobs.ventilation import VentilationJob
 from lungreg.progress import ProgressCallback
+from lungreg.results.planning import Plan
 from lungreg.results.registration import Registration
 from LungRegLib.Process import Answers, Origin
 from LungRegLib.Process.Arguments import jobOf
@@ -52,7 +53,12 @@ def _ventilation(job: VentilationJob, progress: ProgressCallback) -> Answers.Pai
     figures = result.measured
     breath = f"Exhale: {exhale}, {figures.exhale_ml:.0f} ml. Inhale: {inhale}, {figures.inhale_ml:.0f} ml."
     pair = _pair(result, order, [breath, *figures.notes])
-    return replace(pair, ventilation=_map(result.ventilation, result.exhale_lungs), mapName=result.map_name)
+    return replace(
+        pair,
+        ventilation=_map(result.ventilation, result.exhale_lungs),
+        mapName=result.map_name,
+        reliability=result.reliability,
+    )
 
 
 def _phases(job: PhasesJob, progress: ProgressCallback) -> Answers.Cycle:
@@ -91,7 +97,9 @@ def _phases(job: PhasesJob, progress: ProgressCallback) -> Answers.Cycle:
         result.sequence,
         result.mid_position,
         Table.of("Breathing cycle", columns),
-        track and Answers.Track([_cropped(mask) for mask in track.contours], _cropped(track.itv), track.path_mm),
+        Answers.Track([_cropped(mask) for mask in track.contours], _cropped(track.itv), track.path_mm)
+        if track
+        else None,
     )
 
 
@@ -102,14 +110,6 @@ def _apply(job: ApplyJob, progress: ProgressCallback) -> Volume | Array | dict[s
 
 def _functionalLung(job: FunctionalLungJob, progress: ProgressCallback) -> Answers.Functional:
     found = job.run(progress)
-    plan = found.plan and Answers.OnPlanningCT(
-        _map(found.plan.map, found.plan.lungs),
-        _croppedAll(found.plan.segments),
-        [replace(check, name=f"{check.name} (planning CT)") for check in found.plan.checks],
-        _storedRange(found.plan.ct),
-        found.plan.dose_figures,
-        found.plan.histogram,
-    )
     return Answers.Functional(
         found.percentiles,
         _croppedAll(found.segments),
@@ -117,7 +117,18 @@ def _functionalLung(job: FunctionalLungJob, progress: ProgressCallback) -> Answe
         found.settings.description,
         found.regions,
         found.densities,
-        plan,
+        _onPlanningCT(found.plan) if found.plan else None,
+    )
+
+
+def _onPlanningCT(plan: Plan) -> Answers.OnPlanningCT:
+    return Answers.OnPlanningCT(
+        _map(plan.map, plan.lungs),
+        _croppedAll(plan.segments),
+        [replace(check, name=f"{check.name} (planning CT)") for check in plan.checks],
+        _storedRange(plan.ct),
+        plan.dose_figures,
+        plan.histogram,
     )
 
 
