@@ -1,3 +1,3 @@
 """The release number, for the wheel, the extension and every result."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
