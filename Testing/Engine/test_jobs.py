@@ -11,6 +11,7 @@ import typer
 import lungreg
 from lungreg import InputError
 from lungreg.cli import command, run
+from lungreg.io.images import read_volume, write_volume
 from lungreg.jobs import JOBS, job_class
 from lungreg.jobs.option import option
 from lungreg.jobs.report import ReportJob
@@ -120,3 +121,10 @@ def test_a_scan_that_differs_in_one_voxel_is_not_taken_for_the_results(pair, tho
     voxels[20, 29, 30] += 1
     with pytest.raises(InputError, match="not one of the two"):
         lungreg.load(tmp_path / "out", scans=[replace(pair.fixed, voxels=voxels)])
+
+
+def test_a_map_takes_the_room_of_its_lungs_and_not_of_its_scan(thorax, tmp_path):
+    values = np.random.default_rng(0).random(thorax.grid.shape, np.float32) * (thorax.exhale_lungs.voxels > 0)
+    write_volume(lungreg.Volume(values, thorax.grid), tmp_path / "map.nrrd")
+    assert (tmp_path / "map.nrrd").stat().st_size < values.nbytes / 4
+    assert np.array_equal(read_volume(tmp_path / "map.nrrd").voxels, values)

@@ -17,7 +17,7 @@ from lungreg.io.output import output_file
 
 
 def write_volume(volume: Volume, path: str | os.PathLike[str]) -> None:
-    """Write a volume in the format that the suffix names. Only label maps (8-bit) and `.nii.gz` are compressed."""
+    """Write a volume in the format that the suffix names."""
     write_image(to_sitk(volume), path)
 
 
@@ -30,11 +30,17 @@ def write_image(image: sitk.Image, path: str | os.PathLike[str]) -> None:
         raise OutputError(f"Cannot write {path}: ITK would drop the shear of its tilted slices. Use .nrrd or .mha.")
     with output_file(path) as file, itk_name(file) as name:
         try:
-            sitk.WriteImage(image, name, image.GetSizeOfPixelComponent() == 1, 1)
+            sitk.WriteImage(image, name, _is_sparse(image), 1)
         except RuntimeError as error:
             _check_room_left(file)
             raise OSError(itk_cause(error)) from error
         _check_room_left(file)
+
+
+def _is_sparse(image: sitk.Image) -> bool:
+    """Label maps, and maps that are zero outside the lungs, are written sooner compressed than raw. Scans are not."""
+    some = sitk.GetArrayViewFromImage(image)[::3, ::7, ::7]
+    return image.GetSizeOfPixelComponent() == 1 or bool(np.count_nonzero(some) < some.size / 2)
 
 
 def _check_room_left(file: Path) -> None:
