@@ -12,8 +12,9 @@ import SimpleITK as sitk
 from pydicom import uid
 
 from lungreg import Grid, InputError, Volume
-from lungreg.io.dicom.series import read_series, series_meant
+from lungreg.io.dicom.series import read_series, series_meant, states_contrast
 from lungreg.io.images import from_sitk, to_sitk
+from lungreg.io.phase_labels import places
 from lungreg.io.phases import find_phases
 from lungreg.io.scans import load_scan
 from Testing.Engine.input_dicom import (
@@ -324,6 +325,11 @@ def labels_and_offsets(sources, small):
         (["4DCT, Gated, 0.0%", "4DCT, Gated, 5.0%", "4DCT, Gated, 40.0%"], ["0%", "5%", "40%"]),
         (["T=0%,PR=98% -> 3%", "T=30%,PR=28% -> 33%", "T=60%,PR=57% -> 62%"], ["0%", "30%", "60%"]),
         (["Resp 3.0 B30f 25% In", "Resp 3.0 B30f 75% Ex", "Resp 3.0 B30f 25% Ex"], ["25% In", "75% Ex", "25% Ex"]),
+        (["0% In", "100% In", "100% Ex"], ["0% In", "100% In", "100% Ex"]),
+        (["Inhale 0%", "Exhale 50%", "Inhale 90%"], ["0%", "50%", "90%"]),
+        (["Inhale 0%", "30%", "50% exhale"], ["0%", "30%", "50%"]),
+        ([f"0 - 90 % TRIGGER_DELAY {n}%" for n in (0, 10, 90)], ["0%", "10%", "90%"]),
+        ([f"ASIR 40% T={n}%" for n in (0, 40, 60)], ["0%", "40%", "60%"]),
     ],
 )
 def test_phases_follow_their_labels_without_average_mip_and_free_breathing(small, tmp_path, descriptions, labels):
@@ -332,6 +338,59 @@ def test_phases_follow_their_labels_without_average_mip_and_free_breathing(small
     save([one for slices in series for one in slices] + bystanders(), tmp_path)
     assert labels_and_offsets(tmp_path, small) == list(zip(labels, range(3), strict=True))
     assert len(find_phases(tmp_path).left_out) == 4
+
+
+@pytest.mark.parametrize("shared", [{}, {"SeriesInstanceUID": "1.2.3"}], ids=["a series each", "one series"])
+def test_siemens_phases_in_the_scan_options(small, tmp_path, shared):
+    slices = []
+    for n, percent in enumerate((0, 10, 60)):
+        phase = ct_slices(brighter(small, n), SeriesDescription="Resp 0 - 90 %", SeriesNumber=9 - n, **shared)
+        for k, dataset in enumerate(phase):
+            dataset.ScanOptions = [f"TP{percent}PC{3900 + k}", "PULSTART_P0000PC"]
+        slices += phase
+    save(slices, tmp_path)
+    assert labels_and_offsets(tmp_path, small) == [("0%", 0), ("10%", 1), ("60%", 2)]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        [f"Inhale {n}%" if n < 50 else f"Exhale {n}%" for n in range(0, 100, 10)],
+        [f"Exhale {n}%" if 0 < n <= 50 else f"Inhale {n}%" for n in range(0, 100, 10)],
+        ["0% In", "20% In", "60% In", "100% In", "80% Ex", "40% Ex"],
+        ["0% In", "50% In", "100% In", "100% Ex", "50% Ex", "0% Ex"],
+        ["CT_0%_in", "CT_50%_in", "CT_100%_in", "CT_50%_ex"],
+    ],
+)
+def test_percentages_of_time_and_of_depth(names):
+    ranks = [place.rank for place in places([[name] for name in names])]
+    assert ranks == sorted(set(ranks))
+
+
+@pytest.mark.parametrize("stored", [(0, 1, 2, 3, 4, 5), (0, 3, 1, 5, 2, 4), (0, 1, 3, 2, 5, 4)])
+def test_where_names_do_not_settle_the_order_the_images_do(tmp_path, stored):
+    """A ball goes round an ellipse, as a tumour with hysteresis does."""
+    grid = Grid((20, 20, 8), 3, -28.5)
+    for number, n in enumerate(stored):
+        centre_mm = (-18, 3 * np.sin(n * np.pi / 3), 8 * np.cos(n * np.pi / 3))
+        ball = 500 * np.tanh((14 - np.linalg.norm(grid.points_mm() - centre_mm, axis=-1)) / 4) - 400
+        slices = ct_slices(Volume(ball, grid), SeriesNumber=number, SeriesDescription="Bin " + "ABCDEF"[n])
+        save(slices, tmp_path / str(number))
+    assert "".join(phase.label[-1] for phase in find_phases(tmp_path).phases) in ("ABCDEF", "AFEDCB")
+
+
+@pytest.mark.parametrize(
+    ("tags", "is_stated"),
+    [
+        ({}, False),
+        ({"ContrastBolusAgent": "NONE"}, False),
+        ({"ContrastBolusAgent": "Omnipaque"}, True),
+        ({"ContrastBolusVolume": 80}, True),
+    ],
+)
+def test_what_the_tags_say_of_contrast(small, tmp_path, tags, is_stated):
+    save(ct_slices(small, **tags), tmp_path)
+    assert states_contrast(load_scan(tmp_path)) is is_stated
 
 
 @pytest.mark.parametrize("tag", ["TemporalPositionIdentifier", "ImageComments", "AcquisitionNumber", "InstanceNumber"])

@@ -21,12 +21,14 @@ from lungreg.io.dicom.series import Series, find_series, grouped, is_projection,
 from lungreg.io.files import describe, natural_key
 from lungreg.io.images import ImageHeader, is_image_file, read_header, read_voxels
 from lungreg.io.images.limits import MAX_PHASES, check_scan_grid
+from lungreg.io.phase_labels import Place, places
 from lungreg.io.scans import Source, is_dicom_source, load_scan
+from lungreg.io.volumes import load_volume
 
 _NAME = "the 4DCT"
+_LABELLED = ("SeriesDescription", "ImageComments", "ScanOptions")
 _AVERAGE = re.compile(r"(?i)(?<![a-z])(average|averaged|avg|ave|ave?g?[-_ ]?ip|aip|mean|untag(ged)?)(?![a-z])")
 _NOT_A_SCAN = re.compile(r"(?i)(?<![a-z])(masks?|labels?|labelmap|seg|segmentation|lobes|dose)(?![a-z])")
-_PERCENT = re.compile(r"(?i)(?:\b(in|ex)[a-z]* ?)?(\d+(?:[.,]\d+)?) ?%(?: ?(in|ex)(?:h|s|p|\b))?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,12 +36,25 @@ class Phase:
     """A volume that is read only when it is needed."""
 
     label: str
-    percent: float | None
-    """Its place in the cycle as the scanner labelled it, which says nothing sure about inhale and exhale."""
     source: Source | Callable[[], Volume]
 
+    @property
+    def texts(self) -> tuple[str, ...]:
+        """Wherever a scanner or a person may have written the phase."""
+        if not isinstance(self.source, Series):
+            return self.label, "", "", "", ""
+        tags = self.source.tags
+        nominal = tags.get("NominalPercentageOfRespiratoryPhase", "") + "%"
+        return self.source.part, *(tags.get(tag, "") for tag in _LABELLED), nominal
+
     def load(self) -> Scan:
-        return load_scan(self.source() if callable(self.source) else self.source, f"the phase {self.label}")
+        return load_scan(self._source(), f"the phase {self.label}")
+
+    def stored(self) -> Volume:
+        return load_volume(self._source(), f"the phase {self.label}")
+
+    def _source(self) -> Source:
+        return self.source() if callable(self.source) else self.source
 
 
 @dataclass(frozen=True)
@@ -50,10 +65,10 @@ class Phases:
 
 
 def find_phases(sources: Source | Sequence[Source]) -> Phases:
-    """Find two or more phases, reading headers only.
+    """Find two or more phases, and order them by the percentages in their names if each has its own.
 
-    They are ordered by the percentages in their labels if all have one. Otherwise a list keeps its order, DICOM
-    series follow their numbers, and the files of a folder their names.
+    Otherwise the frames of a 4D file and volumes in memory keep their order. Files and series come as they are listed,
+    named or numbered, unless their images show clearly that this is not the order of a breath.
     """
     given: list[Any] = list(sources) if isinstance(sources, list | tuple) else [sources]
     what = describe(_NAME, Path(given[0]) if len(given) == 1 and isinstance(given[0], str | os.PathLike) else None)
@@ -74,19 +89,29 @@ def find_phases(sources: Source | Sequence[Source]) -> Phases:
         raise InputError(f"{what} holds {held}; two or more phases of the breath are needed.{others}")
     if len(phases) > MAX_PHASES:
         raise InputError(f"{what} holds {len(phases)} scans. The limit is {MAX_PHASES} phases.")
-    if len({phase.percent for phase in phases} - {None}) == len(phases):
-        phases = [_by_percent(phase) for phase in sorted(phases, key=lambda phase: phase.percent or 0)]
+    placed = {place: phase for phase, place in zip(phases, _places(phases), strict=True) if place}
+    if len(placed) == len(phases):
+        phases = [replace(placed[place], label=str(place)) for place in sorted(placed, key=lambda place: place.rank)]
+    is_settled = len(placed) == len(phases) and not any(place.half for place in placed)
+    if not is_settled and len(phases) > 3 and all(isinstance(phase.source, Series | Path) for phase in phases):
+        from lungreg.io.phase_order import breathing_order  # loads numba
+
+        phases = [phases[n] for n in breathing_order([phase.stored for phase in phases])]
     counts = Counter(phase.label for phase in phases)
     phases = [replace(p, label=f"{p.label} ({n})") if counts[p.label] > 1 else p for n, p in enumerate(phases, 1)]
     return Phases(phases, tuple(left_out))
+
+
+def _places(phases: list[Phase]) -> list[Place | None]:
+    return places([phase.texts for phase in phases])
 
 
 def _phase_in_memory(source: Source, number: int) -> Phase:
     if isinstance(source, Series):
         return _series_phase(source)
     if isinstance(source, Scan) and source.name not in ("scan", "the scan"):
-        return Phase(source.name, _percent(source.name), source)
-    return Phase(str(number), None, source)
+        return Phase(source.name, source)
+    return Phase(str(number), source)
 
 
 def _phases_at(path: Path, is_listed: bool, left_out: list[str]) -> list[Phase]:
@@ -108,7 +133,7 @@ def _file_phases(path: Path) -> list[Phase]:
     count = header.frames * header.components
     if count == 1:
         stem = re.sub(r"(?i)\.\w+(\.gz)?$", "", path.name)
-        return [Phase(stem, _percent(stem), path)]
+        return [Phase(stem, path)]
     if header.components > 1 and (header.frames > 1 or header.is_8_bit):
         raise InputError(f"{header.what} is an RGB image, not a sequence of scans.")
     voxels = cache(partial(read_voxels, header))
@@ -117,7 +142,7 @@ def _file_phases(path: Path) -> list[Phase]:
         part = voxels()[n, ..., 0] if header.frames > 1 else voxels()[0, ..., n]
         return Volume(np.ascontiguousarray(part), header.grid)
 
-    return [Phase(label, _percent(label), partial(frame, n)) for n, label in enumerate(_frame_labels(header, count))]
+    return [Phase(label, partial(frame, n)) for n, label in enumerate(_frame_labels(header, count))]
 
 
 def _frame_labels(header: ImageHeader, count: int) -> list[str]:
@@ -136,8 +161,9 @@ def _dicom_phases(path: Path, is_listed: bool, left_out: list[str]) -> list[Phas
     ]
     series_of = {_series_phase(series): series for series in likely}
     phases = _keeping(list(series_of), lambda phase: not _is_blend(phase), "an average or a projection", left_out)
-    if sum(phase.percent is not None for phase in phases) > 2:
-        phases = _keeping(phases, lambda phase: phase.percent is not None, "not labelled as a phase", left_out)
+    place_of = dict(zip(phases, _places(phases), strict=True))
+    if sum(map(bool, place_of.values())) > 2:
+        phases = _keeping(phases, lambda phase: bool(place_of[phase]), "not labelled as a phase", left_out)
     what = describe(_NAME, path)
     if (
         len({(series_of[phase].tags.get("PatientID"), series_of[phase].tags.get("PatientName")) for phase in phases})
@@ -147,8 +173,8 @@ def _dicom_phases(path: Path, is_listed: bool, left_out: list[str]) -> list[Phas
     if len(phases) <= 2:
         return phases
     sets = [alike for alike in grouped(phases, lambda phase: _reconstruction(series_of[phase])) if len(alike) > 1]
-    percents = [phase.percent for phase in phases if phase.percent is not None]
-    if len(sets) != 1 or len(set(percents)) < len(percents):
+    known = [place for place in place_of.values() if place]
+    if len(sets) != 1 or len(set(known)) < len(known):
         raise InputError(
             f"{what} holds several scans that are not the phases of one breath. Give a file of each phase instead:"
             + listing([series_of[phase] for phase in phases])
@@ -157,12 +183,7 @@ def _dicom_phases(path: Path, is_listed: bool, left_out: list[str]) -> list[Phas
 
 
 def _series_phase(series: Series) -> Phase:
-    texts = series.part, series.tags.get("SeriesDescription", ""), series.tags.get("ImageComments", "")
-    percent = next((found for text in texts if (found := _percent(text)) is not None), None)
-    if percent is None and "NominalPercentageOfRespiratoryPhase" in series.tags:
-        percent = float(series.tags["NominalPercentageOfRespiratoryPhase"])
-    label = series.description or f"series {series.tags.get('SeriesNumber', '')}".strip()
-    return Phase(label, percent, series)
+    return Phase(series.description or f"series {series.tags.get('SeriesNumber', '')}".strip(), series)
 
 
 def _reconstruction(series: Series) -> tuple[object, ...]:
@@ -170,21 +191,6 @@ def _reconstruction(series: Series) -> tuple[object, ...]:
     shared = "StudyInstanceUID", "ConvolutionKernel", "SliceThickness"
     first = series.slices[0]
     return first.shape, tuple(np.round(first.pixel_mm, 3)), *map(series.tags.get, shared)
-
-
-def _percent(text: str) -> float | None:
-    """Amplitude labels rise with "In" and fall with "Ex"; they become one cycle from 0 to 100."""
-    if (found := _PERCENT.search(text)) is None:
-        return None
-    percent = float(found[2].replace(",", "."))
-    return {"in": percent / 2, "ex": 100 - percent / 2, "": percent}[(found[1] or found[3] or "").lower()]
-
-
-def _by_percent(phase: Phase) -> Phase:
-    found = _PERCENT.search(phase.label)
-    if found and (half := found[1] or found[3]):
-        return replace(phase, label=f"{found[2]}% {half.title()}")
-    return replace(phase, label=f"{phase.percent:g}%")
 
 
 def _is_blend(phase: Phase) -> bool:

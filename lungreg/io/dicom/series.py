@@ -13,7 +13,7 @@ import numpy as np
 
 from lungreg.errors import InputError
 from lungreg.geometry.grid import Array, Grid
-from lungreg.geometry.scan import DicomSlice
+from lungreg.geometry.scan import DicomSlice, Scan
 from lungreg.geometry.volume import Volume
 from lungreg.io.dicom.files import dicom_files
 from lungreg.io.dicom.slices import IDENTITY, PHASE_TAGS, HeaderReader, Slice, read_values
@@ -23,6 +23,7 @@ from lungreg.io.images.limits import MIN_SCAN_SIDE_VOXELS, check_scan_grid
 
 _SAME_PLACE_MM = 0.01
 _LISTED = 24
+_NO_AGENT = re.compile(r"(?i)[\W0]*|n|n/?a|nil|unknown|(no|non|none|without|nativ|native|ohne|sans)\b.*")
 _OF_A_SERIES = ("PatientID", "StudyInstanceUID", "FrameOfReferenceUID", "SeriesNumber", "SeriesDescription")
 _PROJECTION = re.compile(r"(?i)(?<![a-z])t?(mip|m(ax|in)[-_ ]?ip|m(ax|in)\w* intensity|(?<=\\)m(ax|in)imum)(?![a-z])")
 
@@ -129,6 +130,14 @@ def likeliest(found: list[Series]) -> list[Series]:
     found = preferred(found, lambda series: series.modality == "CT")
     found = preferred(found, lambda series: not is_projection(f"{series.description} {series.tags.get('ImageType')}"))
     return preferred(found, lambda series: abs(_normal(series.slices[0])[2]) > 0.7)  # not a coronal or sagittal copy
+
+
+def states_contrast(scan: Scan) -> bool | None:
+    """Whether a scan's DICOM tags say that it was taken with a contrast agent. None for other sources."""
+    if "Modality" not in scan.dicom:
+        return None
+    agent, volume = (scan.dicom.get(f"ContrastBolus{part}", "") for part in ("Agent", "Volume"))
+    return not _NO_AGENT.fullmatch(agent) or bool(re.search("[1-9]", volume))
 
 
 def is_projection(text: str) -> bool:

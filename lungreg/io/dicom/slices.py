@@ -27,7 +27,7 @@ IDENTITY = (
     "StudyInstanceUID", "StudyID", "StudyDate", "StudyTime", "StudyDescription", "AccessionNumber",
     "ReferringPhysicianName", "SeriesInstanceUID", "SeriesNumber", "SeriesDescription", "SeriesDate", "SeriesTime",
     "FrameOfReferenceUID", "PositionReferenceIndicator", "SOPClassUID", "Modality", "Manufacturer",
-    "ConvolutionKernel", "KVP", "SliceThickness", "ContrastBolusAgent",
+    "ConvolutionKernel", "KVP", "SliceThickness", "ContrastBolusAgent", "ContrastBolusVolume",
 )  # fmt: skip
 PHASE_TAGS = (
     "NominalPercentageOfRespiratoryPhase", "TemporalPositionIndex", "TemporalPositionIdentifier", "SeriesDescription",
@@ -40,7 +40,7 @@ _IMAGE = (
     "PixelPaddingValue", "NumberOfFrames", "SpacingBetweenSlices", "SliceVector", "TimeSlotVector",
 )  # fmt: skip
 _GROUPS = ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence")
-_DETECTORS = "DetectorInformationSequence"
+_DETECTORS, _AGENTS = "DetectorInformationSequence", "ContrastBolusAgentSequence"
 _MACROS = (
     "PlanePositionSequence", "PlaneOrientationSequence", "PixelMeasuresSequence", "PixelValueTransformationSequence",
     "FrameContentSequence", "RespiratorySynchronizationSequence", "CTReconstructionSequence",
@@ -79,7 +79,7 @@ class HeaderReader:
 
         self.what = what
         self._keywords = {int(Tag(keyword)): keyword for keyword in (*IDENTITY, *PHASE_TAGS, *_IMAGE)}
-        self._wanted = [*self._keywords, *map(Tag, (*_GROUPS, _DETECTORS))]
+        self._wanted = [*self._keywords, *map(Tag, (*_GROUPS, _DETECTORS, _AGENTS))]
         self._decoded: dict[tuple[Any, ...], str] = {}
 
     def slices(self, file: Path) -> list[Slice]:
@@ -89,6 +89,8 @@ class HeaderReader:
             tags = self._tags(header)
             if tags.get("Modality") in _NOT_SCANS or "LOCALIZER" in tags.get("ImageType", ""):
                 return []
+            if agents := header.get(_AGENTS):
+                tags.setdefault("ContrastBolusAgent", str(agents[0].get("CodeMeaning", "")))
             if frames := header.get(_GROUPS[1]):
                 tags |= self._macros(header.get(_GROUPS[0], []))
                 found = [(n, tags | self._macros([frame])) for n, frame in enumerate(frames, 1)]
