@@ -16,7 +16,7 @@ from lungreg.geometry.field import Field, Motion
 from lungreg.geometry.grid import Grid
 from lungreg.geometry.segment import Segment
 from lungreg.geometry.volume import Volume
-from lungreg.io.dicom.rtdose import load_dose
+from lungreg.io.doses import load_dose
 from lungreg.io.images import read_volume, to_sitk, write_volume
 from lungreg.io.points import load_points
 from lungreg.io.scans import load_scan

@@ -19,10 +19,11 @@ from lungreg.geometry.scan import Scan
 from lungreg.geometry.segment import Segment
 from lungreg.geometry.volume import Volume
 from lungreg.io.dicom.pet_series import write_pet_series
-from lungreg.io.dicom.rtdose import load_dose, write_dose
+from lungreg.io.dicom.rtdose import write_dose
 from lungreg.io.dicom.rtstruct import write_structures
 from lungreg.io.dicom.series import read_series, series_meant
 from lungreg.io.dicom.spatial_registration import write_registration
+from lungreg.io.doses import load_dose
 from lungreg.io.images import from_sitk
 from lungreg.io.segmentations import write_segments
 from Testing.Engine.input_dicom import decimals, save, uneven_slices
@@ -89,13 +90,6 @@ def test_a_dose_is_read_with_its_scaling_and_offsets(tmp_path, grid, offsets_mm,
 def test_a_damaged_dose_is_refused(tmp_path, tags, cause):
     with pytest.raises(InputError, match=cause):
         load_dose(save_dose(tmp_path / "RD", OBLIQUE, ramp, **tags))
-
-
-def test_a_folder_of_beam_doses_gives_a_list(tmp_path):
-    for name in ("beam1", "beam2"):
-        save_dose(tmp_path / name, AXIAL, ramp)
-    with pytest.raises(InputError, match=r"2 RTDOSE files.*beam1, beam2"):
-        load_dose(tmp_path)
 
 
 def test_a_written_dose_is_valid_and_keeps_its_plan(tmp_path):

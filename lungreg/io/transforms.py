@@ -12,6 +12,7 @@ import SimpleITK as sitk
 from lungreg.errors import InputError
 from lungreg.geometry.field import Field
 from lungreg.geometry.grid import Grid
+from lungreg.io.dicom.files import is_dicom
 from lungreg.io.files import describe, existing_file, itk_name
 from lungreg.io.images import (
     grid_of,
@@ -64,6 +65,11 @@ def read_transform(path: str | os.PathLike[str], grid: Grid) -> Field:
     geometry = grid.size.tolist(), grid.origin_mm.tolist(), grid.spacing_mm.tolist(), grid.direction.ravel().tolist()
     image = sitk.TransformToDisplacementField(found, sitk.sitkVectorFloat32, *geometry)
     return _finite(Field(sitk.GetArrayFromImage(image), grid), describe(_NAME, Path(path)))
+
+
+def is_dicom_transform(path: str | os.PathLike[str]) -> bool:
+    file = Path(path).expanduser()
+    return not is_image_file(file) and is_dicom(file)
 
 
 def _vector_image(field: Field, dtype: type) -> sitk.Image:

@@ -15,7 +15,7 @@ from lungreg.geometry.field_algebra import field_on, invert
 from lungreg.geometry.grid import Grid
 from lungreg.geometry.scan import Scan
 from lungreg.geometry.volume import Volume
-from lungreg.io.transforms import read_field, read_transform
+from lungreg.io.transforms import is_dicom_transform, read_field, read_transform
 
 type Transform = str | os.PathLike[str] | Field | Motion
 
@@ -28,6 +28,8 @@ def given_motion(transform: Transform, scans: Sequence[Scan], lungs: Sequence[Vo
         fields = transform.forward, transform.forward
         return transform if runs_from_exhale(scans, lungs, fields) else transform.swapped()
     grids = _grids(scans)
+    if isinstance(transform, str | os.PathLike) and is_dicom_transform(transform):
+        transform, _ = _registration_object(transform, scans)
     over = _read_over(transform, grids)
     side = 0 if runs_from_exhale(scans, lungs, over) else 1
     motion = Motion(over[side], invert(over[side], grids[1 - side]))
@@ -35,12 +37,25 @@ def given_motion(transform: Transform, scans: Sequence[Scan], lungs: Sequence[Vo
 
 
 def start_motion(start: Transform, scans: Sequence[Scan]) -> Motion:
-    """A start is too rough to show its direction, so a file or a field is taken to lie over the first scan."""
+    """A start is too rough to show its direction, so a file or a field is taken to lie over the first scan.
+
+    A DICOM registration may say that it lies over the second.
+    """
     if isinstance(start, Motion):
         return start
+    if isinstance(start, str | os.PathLike) and is_dicom_transform(start):
+        start, side = _registration_object(start, scans)
+        if side == 1:
+            return start_motion(start, scans[::-1]).swapped()
     here, there = _grids(scans)
     (forward,) = _read_over(start, [here])
     return Motion(forward, invert(forward, there))
+
+
+def _registration_object(path: str | os.PathLike[str], scans: Sequence[Scan]) -> tuple[Field, int | None]:
+    from lungreg.io.dicom.given_registration import read_registration  # loads pydicom
+
+    return read_registration(path, scans)
 
 
 def _grids(scans: Sequence[Scan]) -> list[Grid]:

@@ -46,12 +46,6 @@ def modalities_at(path: Path, name: str) -> dict[str, list[Path]]:
     return found
 
 
-def lone_modality(path: Path, name: str) -> str:
-    """The modality of a file, or of a folder that holds no other."""
-    found = modalities_at(path, name)
-    return next(iter(found)) if len(found) == 1 else ""
-
-
 @contextmanager
 def opened(path: str | os.PathLike[str], name: str, *modalities: str) -> Iterator[tuple[Dataset, str]]:
     """The object in a file, or the only one of its modality in a folder, and how a message about it starts.
@@ -98,13 +92,17 @@ def references_in(dataset: Dataset) -> References:
         or [image for one in series for image in one.get("ReferencedInstanceSequence") or []]
     )
     return References(
-        frozenset(str(uid) for one in series if (uid := one.get("SeriesInstanceUID"))),
-        frozenset(
-            (str(uid), int(frame) or None)
-            for image in images
-            if (uid := image.get("ReferencedSOPInstanceUID"))
-            for frame in np.ravel(image.get("ReferencedFrameNumber") or 0)
-        ),
+        frozenset(str(uid) for one in series if (uid := one.get("SeriesInstanceUID"))), image_keys(images)
+    )
+
+
+def image_keys(references: list[Dataset]) -> frozenset[tuple[str, int | None]]:
+    """Image references as `References.images` has them."""
+    return frozenset(
+        (str(uid), int(frame) or None)
+        for image in references
+        if (uid := image.get("ReferencedSOPInstanceUID"))
+        for frame in np.ravel(image.get("ReferencedFrameNumber") or 0)
     )
 
 
@@ -133,17 +131,20 @@ def item(**attributes: Any) -> Dataset:
     return dataset
 
 
-def new_object(sop_class: UID, modality: str, description: str, identity: Identity) -> Dataset:
-    """The first object of a new series in the study of `identity`."""
+def new_object(
+    sop_class: UID, modality: str, description: str, identity: Identity, series_uid: str | None = None
+) -> Dataset:
+    """The first object of a new series in the study of `identity`. The series' UID is the root of its objects'."""
+    series_uid = series_uid or generate_uid(None)
     date, time = datetime.now().strftime("%Y%m%d %H%M%S").split()
     dataset = item(
         SOPClassUID=sop_class,
-        SOPInstanceUID=generate_uid(None),
+        SOPInstanceUID=f"{series_uid}.1",
         InstanceCreationDate=date,
         InstanceCreationTime=time,
         InstanceNumber=1,
         Modality=modality,
-        SeriesInstanceUID=generate_uid(None),
+        SeriesInstanceUID=series_uid,
         SeriesNumber=9000,
         SeriesDate=date,
         SeriesTime=time,

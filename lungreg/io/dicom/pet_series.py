@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from pydicom.dataset import Dataset
-from pydicom.uid import PositronEmissionTomographyImageStorage, generate_uid
+from pydicom.uid import PositronEmissionTomographyImageStorage
 
 from lungreg.geometry.scan import Scan
 from lungreg.geometry.volume import Volume
@@ -53,7 +53,14 @@ _RECUMBENT = ("102538003", "SCT", "recumbent")
 
 
 def write_pet_series(
-    map: Volume, ct: Scan, folder: Path, description: str, explanation: str, *, is_amount: bool = False
+    map: Volume,
+    ct: Scan,
+    folder: Path,
+    description: str,
+    explanation: str,
+    *,
+    is_amount: bool = False,
+    series_uid: str | None = None,
 ) -> list[Path]:
     """One image on each image of `ct`, on whose grid the map lies. Values keep their sign and 15 bits.
 
@@ -66,7 +73,7 @@ def write_pet_series(
         planes *= thicknesses[:, None, None]
     highest = float(max(planes.max(), -planes.min())) or 1.0
     (slope,) = decimals(highest / np.iinfo(np.int16).max)
-    dataset = new_object(PositronEmissionTomographyImageStorage, "PT", description, ct.dicom)
+    dataset = new_object(PositronEmissionTomographyImageStorage, "PT", description, ct.dicom, series_uid)
     set_attributes(dataset, dict.fromkeys(_UNKNOWN) | pixel_format(grid, np.int16))
     set_attributes(dataset, _patient_orientation(ct.dicom.get("PatientPosition", "")))
     set_attributes(
@@ -96,7 +103,7 @@ def write_pet_series(
         set_attributes(dataset, plane(grid, k))
         dataset.ImagePositionPatient = decimals(ct.dicom_slices[k].position_mm)
         dataset.SliceThickness = decimals(thicknesses[k] / np.linalg.norm(grid.mm_to_index[2, :3]))
-        dataset.SOPInstanceUID = generate_uid(None)
+        dataset.SOPInstanceUID = f"{dataset.SeriesInstanceUID}.{k + 1}"
         dataset.InstanceNumber = dataset.ImageIndex = k + 1
         dataset.ReferencedImageSequence = image_references(ct, [k])
         dataset.PixelData = np.rint(planes[k] / float(slope)).astype("<i2").tobytes()

@@ -95,12 +95,18 @@ def _segment(
 
 
 def write_structures(
-    segments: Mapping[str, Segment], scan: Scan, identity: Identity, path: str | os.PathLike[str], label: str
+    segments: Mapping[str, Segment],
+    scan: Scan,
+    identity: Identity,
+    path: str | os.PathLike[str],
+    label: str,
+    *,
+    series_uid: str | None = None,
 ) -> None:
     """Write segments that lie on the grid of `scan`, with references to its images if it came from DICOM."""
     if too_long := [name for name in segments if len(name) > 64 or "\\" in name]:
         raise InputError(f"DICOM cannot hold the name {too_long[0]!r}: it has a backslash or over 64 characters.")
-    dataset = new_object(RTStructureSetStorage, "RTSTRUCT", label, identity)
+    dataset = new_object(RTStructureSetStorage, "RTSTRUCT", label, identity, series_uid)
     rois, drawn, observed = [], [], []
     with config.disable_value_validation():  # of the scan's own UIDs
         for number, (name, segment) in enumerate(segments.items(), 1):

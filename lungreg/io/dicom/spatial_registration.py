@@ -32,12 +32,19 @@ from lungreg.io.dicom.objects import (
 
 
 def write_registration(
-    forward: Field, fixed: Scan, moving: Scan, identity: Identity, path: str | os.PathLike[str], description: str
+    forward: Field,
+    fixed: Scan,
+    moving: Scan,
+    identity: Identity,
+    path: str | os.PathLike[str],
+    description: str,
+    *,
+    series_uid: str | None = None,
 ) -> None:
     """Write the object into the study of `identity`."""
     study = identity["StudyInstanceUID"]
     identity = {**identity, "FrameOfReferenceUID": frame_of(fixed, study), "PositionReferenceIndicator": ""}
-    dataset = new_object(DeformableSpatialRegistrationStorage, "REG", description, identity)
+    dataset = new_object(DeformableSpatialRegistrationStorage, "REG", description, identity, series_uid)
     with config.disable_value_validation():  # of the scans' own UIDs
         deformed, unmoved = _registration(moving, study), _registration(fixed, study)
         set_attributes(dataset, _instance_references((fixed, moving), study))
