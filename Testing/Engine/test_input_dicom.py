@@ -15,6 +15,7 @@ from lungreg import Grid, InputError, Volume
 from lungreg.io.dicom.series import read_series, series_meant, states_contrast
 from lungreg.io.images import from_sitk, to_sitk
 from lungreg.io.phase_labels import places
+from lungreg.io.phase_order import breathing_order, shortest_cycle
 from lungreg.io.phases import find_phases
 from lungreg.io.scans import load_scan
 from Testing.Engine.input_dicom import (
@@ -379,6 +380,11 @@ def test_where_names_do_not_settle_the_order_the_images_do(tmp_path, stored):
     assert "".join(phase.label[-1] for phase in find_phases(tmp_path).phases) in ("ABCDEF", "AFEDCB")
 
 
+def test_a_quick_inhale_and_a_slow_exhale_keep_their_order():
+    depths = np.r_[np.arange(3) / 3, 1 - np.arange(7) / 7]
+    assert shortest_cycle((depths[:, None] - depths) ** 2) == list(range(10))
+
+
 @pytest.mark.parametrize(
     ("tags", "is_stated"),
     [
@@ -448,5 +454,8 @@ def test_a_real_4dct_as_it_comes_and_shuffled_into_one_folder(data, tmp_path):
         phases = find_phases(tmp_path / folder).phases
         assert [phase.label for phase in phases] == [f"{percent}%" for percent in range(0, 100, 10)]
         assert_as_itk_reads_it(phases[-1].load(), files[-1].parent)
+    shuffled = np.random.default_rng(1).permutation(10)
+    order = shuffled[breathing_order([phases[n].stored for n in shuffled])]
+    assert set(np.diff(order) % 10) in ({1}, {9})
     unscaled = load_scan(brighter(phases[-1].load(), 1024))
     assert (unscaled.stored_offset_hu, unscaled.hu_doubt) == (1024, "")

@@ -14,6 +14,7 @@ from lungreg.kernels.threads import parallel_map
 
 _SAMPLES = 400_000
 _CLEARLY_LONGER = 1.1
+_LONGER_THAN_ANY_BREATH = 1.5  # a quick inhale and a slow exhale make a longer trip than even steps would
 
 
 def breathing_order(readers: Sequence[Callable[[], Volume]]) -> list[int]:
@@ -27,11 +28,12 @@ def breathing_order(readers: Sequence[Callable[[], Volume]]) -> list[int]:
     samples = [_samples(first, grid), *others]
     distances = np.zeros((len(samples), len(samples)))
     for a, b in combinations(range(len(samples)), 2):
-        distances[a, b] = distances[b, a] = np.sqrt(np.mean(np.square(samples[a] - samples[b])))
+        distances[a, b] = distances[b, a] = np.mean(np.square(samples[a] - samples[b]))
     return shortest_cycle(distances)
 
 
 def shortest_cycle(distances: Array) -> list[int]:
+    """From the mean squared differences, in which noise is a constant and even steps make the shortest trip."""
     given = np.arange(len(distances))
 
     def length(order: Array) -> float:
@@ -39,10 +41,18 @@ def shortest_cycle(distances: Array) -> list[int]:
 
     best = min((_untangled(np.argsort(row), distances) for row in distances[:20]), key=length)
     noise = len(distances) * distances[~np.eye(len(distances), dtype=bool)].min() / 2
-    if length(given) - noise <= _CLEARLY_LONGER * (length(best) - noise):
+    allowed = _LONGER_THAN_ANY_BREATH if _goes_in_and_out(distances) else _CLEARLY_LONGER
+    if length(given) - noise <= allowed * (length(best) - noise):
         return given.tolist()
     best = np.roll(best, -int(best.argmin()))
     return min(best, np.roll(best[::-1], 1), key=lambda order: np.abs(order - given).sum()).tolist()
+
+
+def _goes_in_and_out(distances: Array) -> bool:
+    """Whether the given order runs once from one extreme to the other and back."""
+    a, b = np.unravel_index(distances.argmax(), distances.shape)
+    depth = distances[a] - distances[b]
+    return bool(np.abs(depth - np.roll(depth, 1)).sum() <= 2.1 * np.ptp(depth))
 
 
 def _samples(volume: Volume, grid: Grid) -> Array:
