@@ -124,6 +124,13 @@ def test_two_nodules_of_one_structure_stay_apart(gap_mm, empty_slices, is_round,
     assert label(mask.voxels)[1] == 2
 
 
+@pytest.mark.parametrize("radius_mm", [6, 10, 20])
+def test_a_small_structure_on_the_slices_keeps_its_volume(radius_mm):
+    """Counting centres would be 3 to 12% out."""
+    mask = filled([circle((0, 0, z), radius_mm) for z in range(0, 20, 2)], Grid((20, 41, 41), 2, (-40, -40, -10)))
+    assert millilitres(mask) == pytest.approx(np.pi * radius_mm**2 * 0.02, rel=0.01)
+
+
 def test_structures_of_one_file_keep_their_own_spacing():
     coarse, fine = ([circle((0, 0, z), 20) for z in np.arange(0, 41, gap)] for gap in (5, 1))
     grid = scan_grid((1, 1, 2))

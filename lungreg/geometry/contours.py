@@ -18,6 +18,7 @@ _SAME_PLANE_MM = 0.3  # coordinates may have a single decimal
 _SAME_DIRECTION = 0.2  # the sine of the angle by which a contour may leave the planes of the others
 _ON_SLICE = 0.05  # of a slice
 _SAMPLES_ACROSS = 300
+_WIDE_PIXELS = 100  # counting centres then gives the volume to a percent
 
 
 class Contours:
@@ -130,17 +131,33 @@ def _filled(planes: list[list[Array]], slabs: Array, normal: Array, grid: Grid) 
     if box is None:
         return None
     grid = grid.cropped(box)
+    centres = _by_centres(planes, slabs, faces, grid)
+    if centres is not None and (min(grid.shape[1:]) > _WIDE_PIXELS or _follow_pixels(planes, grid)):
+        return Volume(centres, grid)
+    shares = _coverage(planes, slabs, normal, grid)
+    if centres is not None and abs(np.count_nonzero(centres) - shares.sum()) <= 0.01 * shares.sum():
+        return Volume(centres, grid)
+    return Volume(_most_covered(shares), grid)
+
+
+def _by_centres(planes: list[list[Array]], slabs: Array, faces: list[Array], grid: Grid) -> Array | None:
+    """The voxels whose centres are inside, as planning systems have it; or None if the slabs are not whole slices."""
     edges = [grid.to_index(face)[..., 2] + 0.5 for face in faces]
     spans = np.rint([edge[:, 0] for edge in edges])
-    is_thick = slabs[:, 1] > slabs[:, 0]
     strays = [np.abs(edge - span[:, None]).max() for edge, span in zip(edges, spans, strict=True)]
     true_k, whole_k = np.diff(slabs).sum() * np.linalg.norm(grid.mm_to_index[2, :3]), np.abs(np.diff(spans)).sum()
-    if np.max(strays, where=is_thick, initial=0) > _ON_SLICE or abs(whole_k - true_k) > 0.005 * true_k:
-        return Volume(_most_covered(_coverage(planes, slabs, normal, grid)), grid)
+    if np.max(strays, where=slabs[:, 1] > slabs[:, 0], initial=0) > _ON_SLICE or abs(whole_k - true_k) > 0.005 * true_k:
+        return None
     voxels = np.zeros(grid.shape, np.uint8)
     for plane, (low, high) in zip(planes, np.sort(spans).clip(0).astype(int), strict=True):
         voxels[low:high] |= _even_odd([grid.to_index(ring) for ring in plane], *grid.shape[1:])
-    return Volume(voxels, grid)
+    return voxels
+
+
+def _follow_pixels(planes: list[list[Array]], grid: Grid) -> bool:
+    """Whether the contours were traced around a mask of this grid, which they should then give back."""
+    halves = 2 * grid.to_index(np.concatenate([ring for plane in planes for ring in plane]))[:, :2]
+    return bool(np.abs(halves - np.rint(halves)).max() < 0.2)
 
 
 def _coverage(planes: list[list[Array]], slabs: Array, normal: Array, grid: Grid) -> Array:
