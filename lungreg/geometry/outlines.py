@@ -11,7 +11,7 @@ from lungreg.geometry.volume import Volume
 
 
 def traced(mask: Volume) -> Iterator[tuple[int, Array]]:
-    """The outlines of a mask, each as its slice `k` and rows of patient positions, halfway between voxel centres.
+    """The outlines of a mask, each as its slice `k` and rows of patient positions, a point on each pixel edge.
 
     A hole is joined to its outline by a channel of no width (DICOM PS3.3 C.8.8.6.3, the keyhole technique). It then
     stays a hole both in systems that unite the contours of a slice and in those that take their exclusive or.
@@ -26,8 +26,8 @@ def traced(mask: Volume) -> Iterator[tuple[int, Array]]:
         plane = np.pad(mask.voxels[k][box[1:]] != 0, 1)
         for points, starts in zip(*contour_generator(z=plane, fill_type="OuterOffset").filled(0.5, 2), strict=True):
             outline, *holes = (ring[:-1] for ring in np.split(points, starts[1:-1]))
-            corners = _corners(_with_keyholes(outline, holes)) + corner
-            yield k, mask.grid.to_mm(np.column_stack([corners, np.full(len(corners), k)]))
+            ring = _with_keyholes(outline, holes) + corner
+            yield k, mask.grid.to_mm(np.column_stack([ring, np.full(len(ring), k)]))
 
 
 def _with_keyholes(ring: Array, holes: list[Array]) -> Array:
@@ -38,8 +38,3 @@ def _with_keyholes(ring: Array, holes: list[Array]) -> Array:
         door = np.where(to_the_left, ring[:, 0], -1).argmax()
         ring = np.concatenate([ring[: door + 1], hole, hole[:1], ring[door:]])
     return ring
-
-
-def _corners(ring: Array) -> Array:
-    heading = np.sign(np.diff(ring, axis=0, prepend=ring[-1:], append=ring[:1]))
-    return ring[(heading[1:] != heading[:-1]).any(axis=1)]
