@@ -17,5 +17,3 @@ class Dose(Volume):
     frame_of_reference: str = ""
     header: Any = field(default=None, repr=False)
     """The RTDOSE dataset without its pixels, or None. It names the patient."""
-    beams: int = 1
-    """How many beam doses were summed."""

@@ -60,7 +60,7 @@ def summed(doses: Mapping[str, Dose], what: str, plans: Sequence[Dataset] = (), 
     if len(kinds) > 1 or parts[0].units != "GY":
         raise InputError(f"{what} has beam doses that are not all in Gy, of one type and in one frame of reference.")
     _check_beams(doses, keys, plans, what)
-    return replace(_added(parts, what), header=_joint_header(parts), beams=len(parts))
+    return replace(_added(parts, what), header=_joint_header(parts))
 
 
 def _beam_numbers(beams: list[Dataset]) -> frozenset[int]:

@@ -130,7 +130,7 @@ def _read_dicom(
 ) -> tuple[Volume | Segmentation, str | None]:
     """The object or series, and its kind."""
     from lungreg.io.dicom.objects import modalities_at  # these load pydicom
-    from lungreg.io.doses import load_dose
+    from lungreg.io.dicom.rtdose import load_dose
 
     modalities = set(modalities_at(path, _NAME)) - {"RTPLAN"}
     if modalities == {"RTDOSE"} or (kind == "dose" and "RTDOSE" in modalities):
