@@ -3,6 +3,7 @@
 import csv
 import os
 import shutil
+import threading
 
 import numpy as np
 import pytest
@@ -43,7 +44,7 @@ def study(thorax_files, single, tmp_path, monkeypatch, scheduler):
     def run_batch(**options):
         registered.clear()
         run_batch.result = lungreg.batch(tmp_path / "cases.csv", tmp_path / "out", scheduler=scheduler, **options)
-        return registered
+        return sorted(registered)  # Dask chooses the order
 
     monkeypatch.setattr("lungreg.jobs.register.run.run", register)
     for name in "abc":
@@ -147,15 +148,26 @@ def test_a_second_run_does_only_what_is_missing_or_changed(study, thorax_files, 
     assert study(finish_steps=2) == ["a", "b", "c"]
 
 
-def test_an_interrupted_run_keeps_its_finished_cases(study, tmp_path):
+def test_an_interrupted_run_keeps_its_finished_cases(study, single, tmp_path, monkeypatch):
+    begun, is_over = [], threading.Event()
+
+    def only_the_first(job, progress):
+        begun.append(job.fixed.stem)
+        if len(begun) > 1:
+            is_over.wait(60)
+            raise InputError("The run is over.")
+        return single
+
     def interrupt(row):
         raise KeyboardInterrupt
 
-    with pytest.raises(KeyboardInterrupt):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("lungreg.jobs.register.run.run", only_the_first)
         study(on_case=interrupt, warped=True)
-    assert {path.name for path in (tmp_path / "out").iterdir()} == {".lungreg-batch", "a"}
-    assert study(warped=True) == ["b", "c"]
-    assert (tmp_path / "out" / "a" / "moving_on_fixed.nrrd").exists()
+    is_over.set()
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {".lungreg-batch", begun[0]}
+    assert study(warped=True) == sorted({"a", "b", "c"} - {begun[0]})
+    assert (tmp_path / "out" / begun[0] / "moving_on_fixed.nrrd").exists()
 
 
 def test_what_is_not_from_a_batch_is_never_replaced(study, single, tmp_path):

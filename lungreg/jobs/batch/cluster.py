@@ -1,26 +1,26 @@
 """Heavy tasks on Dask workers, one task to a worker at a time.
 
-Left to itself Dask would give a worker one task for each of its threads, and multiply its memory by as much. Handing
-the tasks out here also tells which one was running when a worker died.
+Dask gets all tasks at once, so that it balances them and an adaptive cluster sees the demand. It gives a worker a task
+for each of its threads, which would multiply the memory, so a task that finds its worker busy goes back to Dask.
 """
 
 from __future__ import annotations
 
 import logging
+import secrets
 import threading
 import time
-from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING
 
 from lungreg.errors import InputError, LungRegError
 from lungreg.kernels.threads import available_cores, using_threads
 
-Task = TypeVar("Task")
-Answer = TypeVar("Answer")
+if TYPE_CHECKING:
+    from distributed import Client, Future, LocalCluster
 
 ATTEMPTS = 3
 """How many workers may die under one task before the task is blamed."""
@@ -31,8 +31,13 @@ _POLL_S = 0.5
 _LOCAL_PATIENCE_S = 60
 _LOOPBACK = "127.0.0.1"
 _LEAVE_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"  # to the client, which ends its workers
-_RELIEFS = ("target", "spill", "pause")
-_ONE_TASK = threading.Lock()  # a task of an interrupted run may still be at work in this process
+_LOCAL_CONFIG = {
+    # A worker holds no data that it could spill, so one that paused would never go on.
+    **{f"distributed.worker.memory.{relief}": False for relief in ("target", "spill", "pause")},
+    # Dask would give up for good on a worker that is restarting again 15 s after it died.
+    "distributed.deploy.lost-worker-timeout": "365d",
+}
+_ONE_TASK = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ class Lost:
 class Workers:
     """Where tasks run: on the workers of a `scheduler` (an address or a Dask cluster), or on local processes."""
 
-    scheduler: Any = None
+    scheduler: object = None
     count: int | None = None
     threads: int | None = None
     memory_gb: float | None = None
@@ -60,20 +65,20 @@ class Workers:
         if self.scheduler is not None and (self.count or self.memory_gb):
             raise InputError("With a scheduler, the number of workers and their memory are set where they are started.")
 
-    def run(
+    def run[Task, Answer](
         self, function: Callable[[Task], Answer], tasks: Sequence[Task], on_wait: Callable[[], None]
-    ) -> Generator[tuple[Task, Answer | Lost], None, None]:
+    ) -> Generator[tuple[Task, Answer | Lost]]:
         """Yield each task with its answer, as they finish. `on_wait` is called while there is no worker."""
         if not tasks:
             return
         with self._client(len(tasks)) as client:
             try:
-                yield from self._hand_out(client, function, tasks, on_wait)
+                yield from self._answers(client, function, tasks, on_wait)
             except OSError as error:
                 raise LungRegError(f"The connection to the Dask scheduler was lost: {error}") from error
 
     @contextmanager
-    def _client(self, tasks: int) -> Iterator[Any]:
+    def _client(self, tasks: int) -> Iterator[Client]:
         try:
             import dask
             from distributed import Client
@@ -82,8 +87,7 @@ class Workers:
         with ExitStack() as stack:
             target = self.scheduler
             if target is None:
-                # A worker holds no data that it could spill, so one that paused would never go on.
-                stack.enter_context(dask.config.set({f"distributed.worker.memory.{key}": False for key in _RELIEFS}))
+                stack.enter_context(dask.config.set(_LOCAL_CONFIG))
                 target = stack.enter_context(self._local_cluster(tasks))
             try:
                 client = Client(target, timeout=_CONNECT_S, set_as_default=False)
@@ -92,7 +96,7 @@ class Workers:
             stack.callback(client.close)
             yield client
 
-    def _local_cluster(self, tasks: int) -> Any:
+    def _local_cluster(self, tasks: int) -> LocalCluster:
         from dask.system import CPU_COUNT
         from distributed import LocalCluster
         from distributed.system import MEMORY_LIMIT
@@ -111,55 +115,66 @@ class Workers:
             preload=[_LEAVE_CTRL_C],
         )
 
-    def _hand_out(
-        self, client: Any, function: Callable[[Task], Answer], tasks: Sequence[Task], on_wait: Callable[[], None]
-    ) -> Generator[tuple[Task, Answer | Lost], None, None]:
+    def _answers[Task, Answer](
+        self, client: Client, function: Callable[[Task], Answer], tasks: Sequence[Task], on_wait: Callable[[], None]
+    ) -> Iterator[tuple[Task, Answer | Lost]]:
         from distributed import KilledWorker, wait
 
-        waiting = deque(range(len(tasks)))
-        running: dict[str, tuple[int, Any, float]] = {}
-        deaths: Counter[int] = Counter()
-        last_busy = time.monotonic()
-        while waiting or running:
+        run = secrets.token_hex(8)
+
+        def submit(n: int) -> Future:
+            return client.submit(_case, function, tasks[n], self.threads, f"{run}-{n}", priority=-n, pure=False)
+
+        pending = {submit(n): n for n in range(len(tasks))}
+        submissions_left, last_seen = [len(tasks)] * len(tasks), time.monotonic()
+        while pending:
+            with client.as_current(), suppress(TimeoutError, CancelledError):
+                wait(list(pending), _POLL_S, "FIRST_COMPLETED")
             if client.status != "running":
                 raise ConnectionError("it has stopped")
-            workers = client.scheduler_info(n_workers=-1)["workers"]
-            for address, (n, future, memory_gb) in list(running.items()):
-                if not future.done() and address in workers:
-                    continue
-                del running[address]
-                if future.status == "finished":
-                    yield tasks[n], future.result()
-                    continue
-                if future.status == "error" and not isinstance(error := future.exception(), KilledWorker):
-                    yield tasks[n], Lost(f"The worker could not run it ({type(error).__name__}: {error}).")
-                    continue
-                future.cancel()
-                deaths[n] += 1
-                if deaths[n] < ATTEMPTS:
-                    waiting.appendleft(n)
-                else:
-                    memory = f"more than a worker's {memory_gb:.1f} GB" if memory_gb else "too much"
-                    yield tasks[n], Lost(f"{ATTEMPTS} workers died while they ran it. It may need {memory} of memory.")
-            for address, worker in workers.items():
-                if waiting and address not in running and worker["status"] == "running":
-                    n, threads = waiting.popleft(), min(worker["nthreads"], self.threads or worker["nthreads"])
-                    future = client.submit(_limited, function, tasks[n], threads, workers=[address], pure=False)
-                    running[address] = n, future, (worker["memory_limit"] or 0) / 1e9
-            if running:
-                with client.as_current(), suppress(TimeoutError, CancelledError):
-                    wait([future for _, future, _ in running.values()], _POLL_S, "FIRST_COMPLETED")
-                last_busy = time.monotonic()
-            elif waiting:
-                if self.scheduler is None and time.monotonic() - last_busy > _LOCAL_PATIENCE_S:
-                    raise LungRegError("The worker processes do not start. They may have too little memory.")
+            for future in [future for future in pending if future.done()]:
+                n = pending.pop(future)
+                try:
+                    answer = future.result()
+                except KilledWorker:  # Dask also blames the tasks that only waited on the worker
+                    if submissions_left[n]:
+                        submissions_left[n] -= 1
+                        pending[submit(n)] = n
+                        continue
+                    answer = Lost("Each worker that it was sent to died.")
+                except Exception as error:
+                    answer = Lost(f"The worker could not run it ({type(error).__name__}: {error}).")
+                yield tasks[n], answer
+            if not pending or client.nthreads():
+                last_seen = time.monotonic()
+            elif self.scheduler is None and time.monotonic() - last_seen > _LOCAL_PATIENCE_S:
+                raise LungRegError("The worker processes do not start. They may have too little memory.")
+            else:
                 on_wait()
-                time.sleep(_POLL_S)
 
 
-def _limited[Task, Answer](function: Callable[[Task], Answer], task: Task, threads: int) -> Answer:
+def _case[Task, Answer](
+    function: Callable[[Task], Answer], task: Task, threads: int | None, name: str
+) -> Answer | Lost:
+    """Runs on a worker. Its starts are counted on the scheduler, which outlives a worker that the task kills."""
     import SimpleITK as sitk
+    from distributed import Reschedule, get_worker
+    from distributed.utils import sync
 
-    with _ONE_TASK, using_threads(threads):
+    if not _ONE_TASK.acquire(timeout=_POLL_S):
+        raise Reschedule
+    try:
+        worker, keys = get_worker(), ["lungreg-starts", name]
+        if (starts := sync(worker.loop, worker.scheduler.get_metadata, keys=keys, default=0)) >= ATTEMPTS:
+            limit = worker.memory_manager.memory_limit
+            memory = f"more than a worker's {limit / 1e9:.1f} GB" if limit else "too much"
+            return Lost(f"{ATTEMPTS} workers died while they ran it. It may need {memory} of memory.")
+        sync(worker.loop, worker.scheduler.set_metadata, keys=keys, value=starts + 1)
+        threads = min(threads or worker.state.nthreads, worker.state.nthreads)
         sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(threads)
-        return function(task)
+        with using_threads(threads):
+            answer = function(task)
+        sync(worker.loop, worker.scheduler.set_metadata, keys=keys, value=0)  # an answer can be lost with its worker
+        return answer
+    finally:
+        _ONE_TASK.release()
