@@ -1,14 +1,20 @@
 """Outputs appear whole or not at all, and leave what was there alone."""
 
+import locale
 import subprocess
 import sys
 import threading
+import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from lungreg.errors import OutputError
+from lungreg.io.disk import room_for, taking_room
+from lungreg.io.files import itk_name
 from lungreg.io.output import adding_to_result, check_output_folder, output_file, output_folder
 
 
@@ -106,3 +112,61 @@ def test_of_two_runs_into_one_folder_one_wins_whole(tmp_path, exists):
     (winner,) = [name for name, done in runs.items() if done.exception() is None]
     assert content(folder) == {winner: b"1"}
     assert any(isinstance(done.exception(), OutputError) for done in runs.values())
+
+
+@pytest.mark.parametrize("exists", [False, True])
+@pytest.mark.parametrize("code", [5, 32])
+def test_a_rename_waits_while_a_virus_scanner_holds_the_file(tmp_path, monkeypatch, code, exists):
+    if exists:
+        write(tmp_path / "out", {"a": b"1"})
+    tries = Counter()
+
+    def held_at_first(step):
+        def refusing(path, *rest):
+            tries[path] += 1
+            if tries[path] % 2:
+                error = PermissionError(13, "Access is denied")
+                error.winerror = code
+                raise error
+            return step(path, *rest)
+
+        return refusing
+
+    for name in ("rename", "replace", "unlink"):
+        monkeypatch.setattr(Path, name, held_at_first(getattr(Path, name)))
+    write(tmp_path / "out", {"a": b"2"}, overwrite=True)
+    with output_file(tmp_path / "b") as file:
+        file.write_bytes(b"3")
+    assert content(tmp_path) == {"out/a": b"2", "b": b"3"}
+
+
+def test_on_windows_a_name_beyond_ascii_reaches_itk_under_a_utf8_locale(monkeypatch):
+    settings = ["English_United States.1252"]
+
+    def setlocale(category, name=None):
+        assert category == locale.LC_CTYPE, "numbers must keep their decimal point"
+        settings.extend(["English_United States.utf8"] * (name == ".UTF-8"))
+        return settings[-1]
+
+    monkeypatch.setattr(locale, "setlocale", setlocale)
+    monkeypatch.setattr("lungreg.io.files.sys", SimpleNamespace(platform="win32"))
+    for file, changes in (("plain.nrrd", 0), ("肺.nrrd", 1), ("é.nrrd", 1)):
+        with itk_name(Path(file)) as name:
+            assert (name, len(settings) - 1) == (file, changes)
+
+
+def test_no_image_is_written_between_the_trial_for_a_transform_and_its_writing(tmp_path):
+    inside, overlaps, both = set(), [], threading.Barrier(2, timeout=20)
+
+    def step(n):
+        with room_for(tmp_path / "a.h5", 10) if n % 3 == 0 else taking_room():
+            inside.add(n)
+            if n in (1, 2):
+                both.wait()  # images are written side by side
+            time.sleep(0.002)
+            overlaps.extend(inside - {n} if n % 3 == 0 else ())
+            inside.remove(n)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(step, range(60)))
+    assert overlaps == []

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import locale
 import os
 import re
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -38,6 +40,8 @@ def existing_file(path: str | os.PathLike[str], name: str) -> Path:
 @contextmanager
 def itk_name(file: Path) -> Iterator[str]:
     """A name for `file` that SimpleITK takes. One that is not UTF-8, as on old shares, would abort the process."""
+    if sys.platform == "win32" and not str(file).isascii():
+        _open_files_by_utf8_names(file)
     if not _NOT_UTF8.search(str(file)):
         yield str(file)
         return
@@ -48,6 +52,19 @@ def itk_name(file: Path) -> Iterator[str]:
         else:  # a header's voxels lie beside it
             Path(folder, "folder").symlink_to(file.parent.absolute())
             yield str(Path(folder, "folder", file.name))
+
+
+def _open_files_by_utf8_names(file: Path) -> None:
+    """SimpleITK hands names to the C runtime in UTF-8, which Windows reads in the locale's code page.
+
+    SimpleITK's FAQ gives a UTF-8 locale as the remedy. It is set once and left, since other threads may be reading.
+    """
+    if locale.setlocale(locale.LC_CTYPE).lower().replace("-", "").endswith(".utf8"):
+        return
+    try:
+        locale.setlocale(locale.LC_CTYPE, ".UTF-8")
+    except locale.Error as error:  # before Windows 10, version 1803
+        raise InputError(f"On this version of Windows, ITK cannot open {file}. Use a path in ASCII letters.") from error
 
 
 def natural_key(name: object) -> list[str | int]:

@@ -13,8 +13,9 @@ import secrets
 import shutil
 import time
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from lungreg.errors import OutputError
@@ -25,6 +26,7 @@ _SWAP = ".lungreg-swap"  # holds the earlier files while the new ones move in; w
 _STAGING = f".lungreg-partial-{zlib.crc32(platform.node().encode()):08x}-"
 _LEFT_BY_DESKTOPS = {".DS_Store", "Thumbs.db", "desktop.ini"}
 _PATIENCE_S = 10.0
+_HELD_OPEN = (5, 32, 33)  # Windows: access denied, sharing violation, lock violation
 
 
 def check_output_folder(path: str | os.PathLike[str], overwrite: bool = False) -> None:
@@ -57,7 +59,7 @@ def output_folder(path: str | os.PathLike[str], overwrite: bool = False) -> Iter
             _write_list(staging, names)
             if is_new and not folder.exists():
                 with suppress(OSError):  # another run got there first
-                    staging.rename(folder.resolve())
+                    rename(staging, folder.resolve())
                     return
             with _claimed(folder) as swap:
                 _check_content(folder, overwrite)
@@ -99,7 +101,7 @@ def output_file(path: str | os.PathLike[str]) -> Iterator[Path]:
         with _staging(file.parent, file.parent) as staging:
             yield staging / file.name
             for written in sorted(staging.iterdir(), key=lambda part: part.name == file.name):  # data before header
-                written.replace(file.parent / written.name)
+                rename(written, file.parent / written.name, replacing=True)
 
 
 def remove_abandoned(folder: Path) -> None:
@@ -107,6 +109,24 @@ def remove_abandoned(folder: Path) -> None:
     for staging in folder.glob(f"{_STAGING}*"):
         if not _is_running(int(staging.name.split("-")[-2])):
             shutil.rmtree(staging, ignore_errors=True)
+
+
+def rename(source: Path, target: Path, *, replacing: bool = False) -> None:
+    """Rename, and wait if another program holds a file open."""
+    _patiently(partial(source.replace if replacing else source.rename, target))
+
+
+def _patiently(step: Callable[[], object]) -> None:
+    """Windows refuses to move a file, or any folder above it, while a virus scanner or an indexer reads it."""
+    deadline = time.monotonic() + _PATIENCE_S
+    while True:
+        try:
+            step()
+            return
+        except PermissionError as error:
+            if getattr(error, "winerror", None) not in _HELD_OPEN or time.monotonic() > deadline:
+                raise
+        time.sleep(0.05)
 
 
 def _is_running(process: int) -> bool:
@@ -141,7 +161,7 @@ def _staging(home: Path, shown_as: Path) -> Iterator[Path]:
         staging.mkdir()  # not mkdtemp, whose folders the user's group could not read
         yield staging
     except OutputError as error:
-        raise OutputError(str(error).replace(str(staging), str(shown_as))) from error
+        raise OutputError(str(error).replace(str(staging), str(shown_as)), option=error.option) from error
     finally:
         shutil.rmtree(staging, ignore_errors=True)
 
@@ -159,10 +179,13 @@ def _check_content(folder: Path, overwrite: bool) -> None:
     if overwrite or not names:
         return
     if _listed(folder):
-        raise OutputError(f"{folder} holds an earlier result. Choose another folder, or replace it with --overwrite.")
+        raise OutputError(
+            f"{folder} holds an earlier result. Choose another folder, or overwrite it.", option="overwrite"
+        )
     raise OutputError(
-        f"{folder} holds other files, such as {names[0]}. Choose another folder, or give --overwrite to write "
-        "beside them."
+        f"{folder} holds other files, such as {names[0]}. Choose another folder, or allow overwriting, which writes "
+        "beside them.",
+        option="overwrite",
     )
 
 
@@ -223,14 +246,14 @@ def _exchange(folder: Path, staging: Path, swap: Path, *, leaving: set[str], com
         for source, target in moves:
             target.parent.mkdir(parents=True, exist_ok=True)
             begun.append((source, target))
-            source.rename(target)
+            rename(source, target)
     except BaseException:
         for source, target in reversed(begun):
             if not source.exists():
-                target.rename(source)
+                rename(target, source)
         raise
     for name in leaving:
-        (swap / name).unlink()
+        _patiently((swap / name).unlink)
         for parent in Path(name).parents[:-1]:
             with suppress(OSError):  # not empty
                 (folder / parent).rmdir()

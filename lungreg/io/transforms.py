@@ -13,6 +13,7 @@ from lungreg.errors import InputError
 from lungreg.geometry.field import Field
 from lungreg.geometry.grid import Grid
 from lungreg.io.dicom.files import is_dicom
+from lungreg.io.disk import room_for
 from lungreg.io.files import describe, existing_file, itk_name
 from lungreg.io.images import (
     grid_of,
@@ -35,10 +36,7 @@ def write_field(field: Field, path: str | os.PathLike[str]) -> None:
         write_image(_vector_image(field, np.float32), path)
         return
     transform = sitk.DisplacementFieldTransform(_vector_image(field, np.float64))
-    with output_file(path) as file, itk_name(file) as name, _HDF5:
-        # HDF5 does not survive a failed write: it crashes the process. Only a trial finds a quota, too.
-        file.write_bytes(bytes(2 * field.vectors_mm.nbytes + 2**18))
-        file.unlink()
+    with output_file(path) as file, itk_name(file) as name, _HDF5, room_for(file, 2 * field.vectors_mm.nbytes):
         try:
             sitk.WriteTransform(transform, name)
         except RuntimeError as error:

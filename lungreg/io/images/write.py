@@ -10,6 +10,7 @@ import SimpleITK as sitk
 
 from lungreg.errors import OutputError
 from lungreg.geometry.volume import Volume
+from lungreg.io.disk import taking_room
 from lungreg.io.files import itk_name
 from lungreg.io.images.header import IMAGE_SUFFIXES, is_nifti
 from lungreg.io.images.simple_itk import itk_cause, to_sitk
@@ -28,7 +29,7 @@ def write_image(image: sitk.Image, path: str | os.PathLike[str]) -> None:
     axes = np.reshape(image.GetDirection(), (image.GetDimension(), -1))
     if is_nifti(Path(path)) and np.abs(axes.T @ axes - np.eye(len(axes))).max() > 1e-3:
         raise OutputError(f"Cannot write {path}: ITK would drop the shear of its tilted slices. Use .nrrd or .mha.")
-    with output_file(path) as file, itk_name(file) as name:
+    with output_file(path) as file, itk_name(file) as name, taking_room():
         try:
             sitk.WriteImage(image, name, _is_sparse(image), 1)
         except RuntimeError as error:
