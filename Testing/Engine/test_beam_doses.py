@@ -51,6 +51,7 @@ def test_beams_are_summed_from_a_list_or_a_folder(tmp_path):
     files = save_beams(tmp_path)
     for dose in load_dose(files), load_dose(tmp_path), load_dose([load_dose(file) for file in files]):
         assert_ramp(dose, 3)
+        assert dose.header.DoseComment == "Sum of 2 beam doses"
     write_dose(dose, Scan(dose.voxels, GRID), tmp_path / "sum.dcm")
     (group,) = pydicom.dcmread(tmp_path / "sum.dcm").ReferencedRTPlanSequence[0].ReferencedFractionGroupSequence
     assert [beam.ReferencedBeamNumber for beam in group.ReferencedBeamSequence] == [1, 2]

@@ -105,6 +105,7 @@ def _added(parts: list[Dose], what: str) -> Dose:
 def _joint_header(parts: list[Dose]) -> Dataset:
     """The first beam's, referring to all of them."""
     header = deepcopy(parts[0].header)
+    header.DoseComment = f"Sum of {len(parts)} beam doses"
     for group in items_in(header, *_GROUPS)[:1]:
         beams = [beam for part in parts for beam in items_in(part.header, *_GROUPS, "ReferencedBeamSequence")]
         group.ReferencedBeamSequence = beams
