@@ -10,7 +10,7 @@ import typer
 
 import lungreg
 from lungreg import InputError
-from lungreg.cli import command, run
+from lungreg.cli import command, run, with_wildcards_expanded
 from lungreg.io.images import read_volume, write_volume
 from lungreg.jobs import JOBS, job_class
 from lungreg.jobs.option import option
@@ -128,3 +128,11 @@ def test_a_map_takes_the_room_of_its_lungs_and_not_of_its_scan(thorax, tmp_path)
     write_volume(lungreg.Volume(values, thorax.grid), tmp_path / "map.nrrd")
     assert (tmp_path / "map.nrrd").stat().st_size < values.nbytes / 4
     assert np.array_equal(read_volume(tmp_path / "map.nrrd").voxels, values)
+
+
+def test_wildcards_as_windows_leaves_them(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("T1 [a].nrrd", "T0 [a].nrrd", "T0 a.nrrd"):
+        (tmp_path / name).touch()
+    words = ["T? [a].nrrd", "none*", "50%"]
+    assert with_wildcards_expanded(words) == ["T0 [a].nrrd", "T1 [a].nrrd", "none*", "50%"]

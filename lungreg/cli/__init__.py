@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import glob
 import os
 import signal
 import sys
@@ -57,12 +58,21 @@ def run(arguments: Sequence[str]) -> int:
     return 0
 
 
+def with_wildcards_expanded(arguments: Sequence[str]) -> list[str]:
+    """Windows' shells leave this to the program. Only * and ? are wildcards, since no file name there holds them."""
+    expanded = []
+    for word in arguments:
+        is_pattern = "*" in word or "?" in word
+        expanded += (sorted(glob.glob(word.replace("[", "[[]"))) if is_pattern else []) or [word]  # noqa: PTH207
+    return expanded
+
+
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin beside ours
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a job that a scheduler ends cleans up
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     gc.set_threshold(200_000)  # importing numba makes many objects and no garbage
-    status = run(sys.argv[1:])
+    status = run(with_wildcards_expanded(sys.argv[1:]) if os.name == "nt" else sys.argv[1:])
     gc.freeze()
     sys.exit(status)
