@@ -15,6 +15,7 @@ JOBS = {
     "register": "register.RegisterJob",
     "ventilation": "ventilation.VentilationJob",
     "apply": "apply.ApplyJob",
+    "field": "field.FieldJob",
     "functional_lung": "planning.FunctionalLungJob",
     "report": "report.ReportJob",
     "export": "export.ExportJob",
