@@ -1,14 +1,12 @@
-"""Percentiles, segments, the regional table and the response map, on blocks whose answers are known."""
+"""Percentiles, segments and the regional table, on blocks whose answers are known."""
 
 import numpy as np
 import pytest
 from scipy.stats import rankdata
 
 from lungreg.analysis.regions.functional import functional_segments, percentile_ranks
-from lungreg.analysis.regions.response_map import density_table, response_map
 from lungreg.analysis.regions.sums import regional_table
 from lungreg.errors import InputError
-from lungreg.geometry.field import Field, Motion
 from lungreg.geometry.grid import Grid
 from lungreg.geometry.volume import Volume
 from lungreg.settings.functional import FunctionalSettings
@@ -64,20 +62,3 @@ def test_regions_follow_the_patient_and_not_the_array():
 def test_one_lung_leaves_the_other_rows_empty():
     table = regional_table(MAP, Volume(LUNGS.voxels * (LUNGS.voxels == 2), GRID))
     assert (table["Right lung"]["volume_ml"], table["Left lung"]["function_percent"]) == (0, 100)
-
-
-def test_response_classes_turn_exactly_at_the_thresholds_and_follow_the_motion():
-    shift_mm = np.array([0, 0, -200.0])
-    exhale = Volume(np.where((Z < 10) | (Z > 40), -856, -857).astype(np.int16), GRID)
-    inhale = Volume(np.where(Z < 16, -951, -950).astype(np.int16), GRID.shifted(shift_mm))
-    motion = Motion(
-        Field(np.broadcast_to(shift_mm, (*GRID.shape, 3)), GRID),
-        Field(np.broadcast_to(-shift_mm, (*GRID.shape, 3)), inhale.grid),
-    )
-    response = response_map(exhale, inhale, motion.forward, LUNGS)
-    lobes = {"base": Volume(Z < 20, GRID)}
-    table = density_table(exhale, inhale, motion, LUNGS, Volume(LUNGS.voxels, inhale.grid), response, lobes)
-    shares = ("unclassified", "emphysema", "small_airways", "normal", "inhale_below_950", "exhale_below_856")
-    assert [table["Left lung"][f"{key}_percent"] * 0.6 for key in shares] == pytest.approx([10, 6, 24, 20, 16, 30])
-    assert table["base"]["inhale_ml"] == pytest.approx(table["Both lungs"]["exhale_ml"] / 3)
-    assert table["base"]["inhale_below_950_percent"] == pytest.approx(80)

@@ -6,7 +6,7 @@ import json
 import os
 import platform
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -15,11 +15,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from lungreg.analysis.checks.verdict import Check, all_passed
+from lungreg.analysis.regions.lobes import lobe_segments
+from lungreg.analysis.regions.mechanics import deformation_indices
 from lungreg.errors import InputError
 from lungreg.geometry.field import Motion
 from lungreg.geometry.field_algebra import jacobian, move_points, round_trip_mm
+from lungreg.geometry.masks import moved_mask
 from lungreg.geometry.resample import resample
 from lungreg.geometry.scan import AIR_HU, Scan
+from lungreg.geometry.segment import Segment
 from lungreg.geometry.volume import Volume
 from lungreg.io.images import write_volume
 from lungreg.io.output import output_folder
@@ -68,6 +72,9 @@ class Registration:
     moving_lungs: Volume
     settings: RegistrationSettings
     checks: list[Check]
+    lobes: tuple[Volume, Volume] | None = None
+    """The fixed and the moving scan's, if both were given: label maps that count as `regions.lobes.LOBES` does."""
+    lobe_dice: dict[str, float] = field(default_factory=dict)
     maps: dict[str, Volume] = field(default_factory=dict)
     """The extra volumes that were asked for, over the fixed scan."""
     seed: int = 0
@@ -108,12 +115,37 @@ class Registration:
                 option="scans",
             )
 
+    def towards(self, role: str, option: str) -> tuple[Scan, Scan, Motion]:
+        """The other scan, the scan called `role`, and the motion whose forward field lies over that one."""
+        is_fixed = {"fixed": True, "moving": False} | dict(zip(self.roles, (True, False), strict=True))
+        if role not in is_fixed:
+            names = ", ".join(is_fixed)
+            raise InputError(f"This result has no scan called {role!r}. Choose from: {names}.", option=option)
+        if is_fixed[role]:
+            return self.moving, self.fixed, self.motion
+        return self.fixed, self.moving, self.motion.swapped()
+
+    def lobes_on_moving(self, lobes: Mapping[str, Segment]) -> dict[str, Segment]:
+        """Regions of the fixed scan on the moving one. The result's own lobes need not be propagated."""
+        here, there = map(lobe_segments, self.lobes) if self.lobes else ({}, {})
+        return {
+            name: there[name]
+            if name in here and name in there and np.array_equal(lobe.voxels, here[name].voxels)
+            else moved_mask(lobe, self.moving.grid, self.motion.swapped())
+            for name, lobe in lobes.items()
+        }
+
     def extra_map(self, name: str) -> Volume:
-        """One of `maps`. "jacobian", "inverse_consistency" (mm) and "uncertainty" (mm) are made when first wanted."""
+        """One of `maps`. Those that need no search are made when first wanted.
+
+        They are "jacobian", "adi", "sri", "inverse_consistency" (mm) and "uncertainty" (mm).
+        """
         if name in self.maps:
             return self.maps[name]
         if name == "jacobian":
             return jacobian(self.motion.forward)
+        if name in ("adi", "sri"):
+            return self.deformation_indices[name]
         if name == "inverse_consistency":
             return round_trip_mm(self.motion.forward, self.motion.backward)
         if name != "uncertainty":
@@ -123,6 +155,11 @@ class Registration:
         self.require_scans()
         pair = Pair.of((self.fixed, self.moving), (self.fixed_lungs, self.moving_lungs))
         return uncertainty_mm(pair, self.motion, self.seed)
+
+    @cached_property
+    def deformation_indices(self) -> dict[str, Volume]:
+        """The anisotropic deformation index "adi" and the slab-rod index "sri", in the fixed scan's lungs."""
+        return deformation_indices(self.motion.forward, self.fixed_lungs)
 
     @cached_property
     def summary(self) -> Summary:
@@ -142,12 +179,13 @@ class Registration:
             "quality": asdict(self.quality) if self.quality else {},
             "checks": [asdict(check) for check in self.checks],
             "maps": list(self.maps),
-        }
+        } | ({"lobe_dice": self.lobe_dice} if self.lobes else {})
 
     def volumes(self) -> dict[str, Volume]:
         """The volumes that are always saved, by file stem."""
         masks = zip(self.roles, (self.fixed_lungs, self.moving_lungs), strict=True)
-        return {f"{role}_lungs": mask for role, mask in masks} | self.maps
+        lobes = {f"{role}_lobes": labels for role, labels in zip(self.roles, self.lobes or (), strict=False)}
+        return {f"{role}_lungs": mask for role, mask in masks} | lobes | self.maps
 
     def save(
         self, folder: str | os.PathLike[str], overwrite: bool = False, *, scans: bool = True, warped: bool = True
@@ -188,6 +226,8 @@ class Registration:
         return {
             "fixed_lungs": volume(f"{cls.roles[0]}_lungs"),
             "moving_lungs": volume(f"{cls.roles[1]}_lungs"),
+            "lobes": tuple(volume(f"{role}_lobes") for role in cls.roles) if "lobe_dice" in summary else None,
+            "lobe_dice": summary.get("lobe_dice", {}),
             "settings": settings_class(summary["settings_method"])(**summary["settings"]),
             "is_given": summary["method"] == GIVEN,
             "checks": [Check(**check) for check in summary["checks"]],

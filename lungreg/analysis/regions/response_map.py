@@ -1,4 +1,4 @@
-"""The parametric response map of a COPD pair (Galbán et al., Nature Medicine 18, 2012), from plain HU."""
+"""The parametric response map (PRM) of a COPD pair, from plain HU. Galbán et al. (2012), doi:10.1038/nm.2971."""
 
 from __future__ import annotations
 
@@ -9,12 +9,15 @@ import numpy as np
 from lungreg.analysis.regions.sums import REGION, Regions
 from lungreg.analysis.table import Column, Table
 from lungreg.geometry.field import Field, Motion
+from lungreg.geometry.grid import Array
 from lungreg.geometry.masks import moved_mask
 from lungreg.geometry.resample import resample
+from lungreg.geometry.scan import as_scan
 from lungreg.geometry.segment import pasted
+from lungreg.geometry.smoothing import box_mean
 from lungreg.geometry.volume import Volume
+from lungreg.settings.copd import CopdSettings
 
-EMPHYSEMA_HU, AIR_TRAPPING_HU = -950, -856
 NORMAL, SMALL_AIRWAYS, EMPHYSEMA, UNCLASSIFIED = 1, 2, 3, 4
 CLASSES = {
     NORMAL: ("Normal", (0.20, 0.65, 0.30)),
@@ -22,18 +25,50 @@ CLASSES = {
     EMPHYSEMA: ("Emphysema", (0.85, 0.15, 0.15)),
     UNCLASSIFIED: ("Unclassified", (0.60, 0.55, 0.75)),
 }
-_NOT_SCANNED = np.iinfo(np.int16).min
+SHARES = {
+    value: Column(f"{key}_percent", label, "%", help=f"PRM {label}: the share of exhale lung {rule}.")
+    for value, key, label, rule in (
+        (NORMAL, "normal", "Normal", "at or above both thresholds"),
+        (SMALL_AIRWAYS, "small_airways", "fSAD", "below the exhale threshold only"),
+        (EMPHYSEMA, "emphysema", "Emphysema", "below both thresholds"),
+        (UNCLASSIFIED, "unclassified", "Unclassified", "below the inhale threshold only, or outside the inhale scan"),
+    )
+}
+_NOT_SCANNED = 2
+_BY_VERDICTS = np.array([NORMAL, SMALL_AIRWAYS, UNCLASSIFIED, EMPHYSEMA, UNCLASSIFIED, UNCLASSIFIED], np.uint8)
 
 
-def response_map(exhale: Volume, inhale: Volume, forward: Field, exhale_lungs: Volume) -> Volume:
-    """The class of each exhale lung voxel. What the inhale scan does not cover is unclassified."""
-    box = exhale_lungs.bounding_box()
+def response_map(
+    exhale: Volume,
+    inhale: Volume,
+    forward: Field,
+    exhale_lungs: Volume,
+    settings: CopdSettings = CopdSettings(),  # noqa: B008
+) -> Volume:
+    """The class of each exhale lung voxel. Where the inhale scan has no data, it is unclassified."""
+    width = settings.prm_filter_voxels
+    box = exhale_lungs.bounding_box(width // 2 * exhale.grid.spacing_mm.max())
+    trapped = _median_below(exhale.voxels[box], settings.prm_exhale_hu, width)
+    empty = _median_below(inhale.voxels, settings.prm_inhale_hu, width)
+    if coverage := as_scan(inhale).coverage:
+        empty[coverage.voxels == 0] = _NOT_SCANNED
     # Nearest, since interpolation would narrow the noise and so lower the share under a threshold.
-    inhale_hu = resample(inhale, exhale.grid.cropped(box), forward, order="nearest", outside=_NOT_SCANNED).voxels
-    trapped, empty = exhale.voxels[box] < AIR_TRAPPING_HU, inhale_hu < EMPHYSEMA_HU
-    classes = np.array([NORMAL, SMALL_AIRWAYS, UNCLASSIFIED, EMPHYSEMA], np.uint8)[trapped + empty * np.uint8(2)]
-    classes[inhale_hu == _NOT_SCANNED] = UNCLASSIFIED
-    return Volume(pasted(classes * (exhale_lungs.voxels[box] != 0), box, exhale.grid), exhale.grid)
+    warped = resample(
+        Volume(empty, inhale.grid), exhale.grid.cropped(box), forward, order="nearest", outside=_NOT_SCANNED
+    )
+    classes = _BY_VERDICTS[trapped + 2 * warped.voxels] * (exhale_lungs.voxels[box] != 0)
+    return Volume(pasted(classes, box, exhale.grid), exhale.grid)
+
+
+def response_shares(response: Volume, regions: Regions) -> dict[Column, Array]:
+    counts = regions.histograms(regions.values(response), len(SHARES) + 1)
+    return {column: 100 * regions.per_voxel(counts[:, value]) for value, column in SHARES.items()}
+
+
+def _median_below(hu: Array, threshold_hu: float, width: int) -> Array:
+    """1 where a cube's median is below the threshold. That is where most of its voxels are, so nothing is sorted."""
+    below = (hu < threshold_hu).view(np.uint8)
+    return below if width == 1 else (box_mean(below, width // 2) > 0.5).view(np.uint8)
 
 
 def density_table(
@@ -48,7 +83,7 @@ def density_table(
     """Volumes, low-attenuation shares and response classes by lung and lobe. The lobes lie on the exhale scan."""
     inhale_lobes = {name: moved_mask(lobe, inhale.grid, motion.swapped()) for name, lobe in (lobes or {}).items()}
     out, deep = Regions(exhale_lungs, lobes), Regions(inhale_lungs, inhale_lobes)
-    empty, trapped = deep.means(deep.values(inhale) < EMPHYSEMA_HU), out.means(out.values(exhale) < AIR_TRAPPING_HU)
+    empty, trapped = deep.means(deep.values(inhale) < -950), out.means(out.values(exhale) < -856)
     columns = {
         REGION: out.names,
         Column("exhale_ml", "Exhale", "ml", 0): out.volumes_ml,

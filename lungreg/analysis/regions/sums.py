@@ -11,6 +11,7 @@ from lungreg.geometry.grid import Array
 from lungreg.geometry.volume import Volume
 
 REGION = Column("region", "Region")
+WHOLE = "Both lungs"
 _SIDES = ("Right", "Left")  # the labels 1 and 2 of a lung mask
 _THIRDS = ("upper", "middle", "lower")
 
@@ -22,7 +23,7 @@ class Regions:
         self.index = np.flatnonzero(lungs.voxels != 0)
         side = (self.values(lungs) == 2).astype(np.intp)
         self._cells = 3 * side + (self._thirds(lungs, side) if thirds else 0)
-        self._groups = {"Both lungs": list(range(6))}
+        self._groups = {WHOLE: list(range(6))}
         self._groups |= {f"{name} lung": [3 * n, 3 * n + 1, 3 * n + 2] for n, name in enumerate(_SIDES)}
         if thirds:
             self._groups |= {f"{third.title()} thirds": [m, m + 3] for m, third in enumerate(_THIRDS)}
@@ -43,7 +44,20 @@ class Regions:
         return np.array(groups + [values[lobe].sum(dtype=float) for lobe in self._lobes])
 
     def means(self, values: Array) -> Array:
-        return ratio(self.sums(values), self.counts)
+        return self.per_voxel(self.sums(values))
+
+    def per_voxel(self, sums: Array) -> Array:
+        return ratio(sums, self.counts)
+
+    def means_and_deviations(self, values: Array) -> tuple[Array, Array]:
+        mean = self.means(values)
+        return mean, np.sqrt(np.maximum(self.means(values**2) - mean**2, 0))
+
+    def histograms(self, bins: Array, count: int) -> Array:
+        """`[region, bin]`: how many voxels have each whole number from 0 to below `count`."""
+        cells = np.bincount(self._cells * count + bins, minlength=6 * count).reshape(6, count)
+        groups = [cells[group].sum(axis=0) for group in self._groups.values()]
+        return np.array(groups + [np.bincount(bins[lobe], minlength=count) for lobe in self._lobes])
 
     def _thirds(self, lungs: Volume, side: Array) -> Array:
         """0 in the top third of each lung's height, 2 in the bottom one."""
@@ -64,8 +78,7 @@ def regional_table(
     """Volume and ventilation by region. All volumes lie on one grid; `lungs` is 1 on the right and 2 on the left."""
     regions = Regions(lungs, lobes, thirds=True)
     values = regions.values(map).astype(float)
-    mean, function = regions.means(values), regions.sums(np.maximum(values, 0))
-    deviation = np.sqrt(np.maximum(regions.means(values**2) - mean**2, 0))
+    (mean, deviation), function = regions.means_and_deviations(values), regions.sums(np.maximum(values, 0))
     decimals = int(np.clip(2 - np.floor(np.log10(np.abs(mean[0]) + deviation[0] + 1e-12)), 3, 8))
     columns = {
         REGION: regions.names,

@@ -6,15 +6,19 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
+from lungreg.analysis.checks.lobes import check_lobes, lobe_dice
 from lungreg.analysis.checks.registration import check_registration
 from lungreg.features.lung_masks import lungs_of
 from lungreg.geometry.field import Motion
 from lungreg.geometry.scan import Scan
 from lungreg.geometry.volume import Volume
-from lungreg.io.scans import Source, load_labels, load_scan
+from lungreg.io.scans import Source, load_scan
+from lungreg.io.segmentations import load_mask
 from lungreg.jobs.declaration import Outcome
+from lungreg.jobs.given_lobes import paired_lobes
 from lungreg.jobs.given_transform import start_motion
 from lungreg.jobs.register import RegisterJob
+from lungreg.jobs.register.judging import in_units, judged
 from lungreg.kernels.threads import parallel_map
 from lungreg.progress import Progress
 from lungreg.registration.pair import Pair
@@ -29,11 +33,19 @@ def run(job: RegisterJob, progress: Progress) -> Registration:
         given = [(job.fixed, job.fixed_mask, "fixed"), (job.moving, job.moving_mask, "moving")]
         inputs = parallel_map(lambda side: _read(*side, need_hu), given)
         scans = inputs[0][0], inputs[1][0]
-        start = None if job.start is None else start_motion(job.start, scans)
+        start = None if job.start is None else start_motion(in_units(job.start, job.field_units, scans), scans)
     with progress.stage(0.1, "Finding the lungs"):
         fixed_lungs, moving_lungs = parallel_map(lambda side: lungs_of(*side), inputs)
-    lungs = fixed_lungs, moving_lungs
-    return register_scans(scans, lungs, job.settings, progress.part(0.15, 1), job.maps, start, job.seed)
+        lungs = fixed_lungs, moving_lungs
+        lobes = paired_lobes((job.fixed_lobes, job.moving_lobes), scans, lungs)
+    if job.transform is None:
+        return register_scans(scans, lungs, job.settings, progress.part(0.15, 1), job.maps, start, job.seed, lobes)
+    with progress.stage(0.15, "Reading the transform"):
+        given_way = judged(in_units(job.transform, job.field_units, scans), scans, lungs)
+    result = checked_result(
+        scans, lungs, given_way.motion, job.settings, progress.part(0.7, 1), job.maps, seed=job.seed, lobes=lobes
+    )
+    return replace(result, is_given=True, checks=given_way.checks(result.checks))
 
 
 def write(job: RegisterJob, result: Registration, folder: Path) -> None:
@@ -52,13 +64,16 @@ def register_scans(
     maps: Collection[str] = (),
     start: Motion | None = None,
     seed: int = 0,
+    lobes: tuple[Volume, Volume] | None = None,
 ) -> Registration:
     """`register` for other jobs, which have the fixed and the moving scan read and their lungs found."""
     with progress.stage(0, "Aligning"):
         pair = Pair.of(scans, lungs)
     start = start and pair.in_frame(start)
     motion, found = find_motion(pair, stages_of(settings, maps), settings, seed, progress.part(0.05, 0.9), start)
-    return checked_result(scans, lungs, pair.in_patient(motion), settings, progress.part(0.9, 1), maps, found, seed)
+    return checked_result(
+        scans, lungs, pair.in_patient(motion), settings, progress.part(0.9, 1), maps, found, seed, lobes
+    )
 
 
 def checked_result(
@@ -70,10 +85,12 @@ def checked_result(
     maps: Collection[str] = (),
     found: dict[str, Volume] | None = None,
     seed: int = 0,
+    lobes: tuple[Volume, Volume] | None = None,
 ) -> Registration:
     """The result for a motion, wherever it comes from. `found` has the maps that only a search can make."""
     with progress.stage(0, "Checking"):
         checks = check_registration(*scans, motion, *lungs)
+        dice = lobe_dice(lobes, scans, motion.forward) if lobes else {}
     result = Registration(
         fixed=scans[0],
         moving=scans[1],
@@ -81,7 +98,9 @@ def checked_result(
         fixed_lungs=lungs[0],
         moving_lungs=lungs[1],
         settings=settings,
-        checks=checks,
+        checks=[*checks, check_lobes(dice)] if lobes else checks,
+        lobes=lobes,
+        lobe_dice=dice,
         maps=found or {},
         seed=int(seed),
         seconds=progress.seconds,
@@ -94,4 +113,4 @@ def checked_result(
 
 def _read(source: Source, mask: Source | None, role: str, need_hu: bool) -> tuple[Scan, Volume | None]:
     scan = load_scan(source, f"the {role} scan", need_hu=need_hu)
-    return scan, None if mask is None else load_labels(mask, f"the {role} mask", scan.grid)
+    return scan, None if mask is None else load_mask(mask, f"the {role} mask", scan)
