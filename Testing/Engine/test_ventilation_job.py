@@ -9,7 +9,7 @@ from scipy.stats import spearmanr
 
 import lungreg
 from lungreg.analysis.checks.registration import BREATH
-from lungreg.analysis.ventilation.maps import BALANCE
+from lungreg.analysis.ventilation.map_checks import BALANCE
 from lungreg.analysis.ventilation.pair import Matched
 from lungreg.cli import run
 from lungreg.errors import InputError

@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from lungreg.analysis.ventilation.maps import ventilation_map
+from lungreg.analysis.ventilation.maps import Mapper
 from lungreg.analysis.ventilation.pair import Matched, covered_ml
 from lungreg.analysis.ventilation.smoothing import SmoothingInside
 from lungreg.errors import InputError
@@ -40,10 +40,17 @@ def stretched(right, left, *, tissue=TISSUE, blood=1.0, noise_hu=0):
 
 def mapped(scans, lungs, forward, name, **options):
     settings = MapSettings(**options)
-    volume, figures = ventilation_map(
-        Matched.of(scans, lungs, forward, settings.exclude_vessels), lungs[0], name, settings
-    )
-    return volume.voxels, figures
+    pair = Matched.of(scans, lungs, forward, settings.exclude_vessels, size=1)
+    mapper = Mapper(pair, settings)
+    drawn = mapper.map(name, lungs[0])
+    return drawn.values.voxels, {
+        "mean": drawn.mean,
+        "mass_ratio": mapper.mass_ratio,
+        "jacobian_sum_ml": pair.breath_ml,
+        "map_sum_ml": drawn.sum_ml,
+        "uncorrected_map_sum_ml": drawn.uncorrected_sum_ml,
+        "reliability": drawn.reliability.voxels,
+    }
 
 
 @pytest.mark.parametrize("name", MAPS)
@@ -120,7 +127,7 @@ def test_the_trachea_in_a_users_mask_is_left_out():
     for scan in scans:
         scan.voxels[airway] = -985
     pair = Matched.of(scans, lungs, forward, airways=Volume(airway, GRID))
-    values = ventilation_map(pair, lungs[0], "density", MapSettings(smoothing_mm=3))[0].voxels
+    values = Mapper(pair, MapSettings(smoothing_mm=3)).map("density", lungs[0]).values.voxels
     kept = mapped(scans, lungs, forward, "density", smoothing_mm=3)[0]
     assert values[lungs[0].voxels > 0] == pytest.approx(0.2, abs=0.01)
     assert kept[airway & (lungs[0].voxels > 0)].min() < 0.15

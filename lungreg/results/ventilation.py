@@ -13,6 +13,8 @@ from lungreg.results.format import Summary
 from lungreg.results.registration import Registration
 from lungreg.settings.maps import MapKind, MapSettings, map_kind
 
+_BEFORE_THEY_EXISTED: Summary = {"even_breathing": False, "all_phases": False}
+
 
 @dataclass(frozen=True, kw_only=True)
 class MapFigures:
@@ -40,6 +42,9 @@ class MapFigures:
     """The superior coordinate of each slice of the exhale lungs. Empty if the depths were not estimated."""
     slice_depths: list[float] = field(default_factory=list)
     """The depth of breath in each of those slices, relative to the lungs' mean."""
+    shading_hu: float = 0.0
+    """The standard deviation of the shading that was taken out of the densities."""
+    phases_used: int = 2
     notes: list[str] = field(default_factory=list)
 
 
@@ -113,7 +118,7 @@ class Ventilation(Registration):
         return super().restored_fields(summary, volume) | {
             "reliability": None if measured.unknown_share is None else volume("reliability"),
             "ventilation": volume("ventilation"),
-            "map_settings": MapSettings(**summary["map_settings"]),
+            "map_settings": MapSettings(**_BEFORE_THEY_EXISTED | summary["map_settings"]),
             "measured": measured,
             "cycle": summary.get("cycle"),
         }

@@ -58,15 +58,33 @@ class MapSettings:
     """Each field is also a keyword of `lungreg.ventilation`."""
 
     smoothing_mm: float = setting(
-        9.0, "Smoothing", "Standard deviation of the Gaussian, inside each lung.", unit="mm", limits=(0, 50)
+        9.0,
+        "Smoothing",
+        "Standard deviation of the Gaussian, inside each lung. The default shrinks with a small subject.",
+        unit="mm",
+        limits=(0, 50),
     )
-    mass_correction: bool = setting(True, "Mass correction", "Allow for the blood that enters or leaves the lungs.")
+    mass_correction: bool = setting(
+        True, "Mass correction", "Allow for the blood that enters or leaves the lungs, and for shading."
+    )
     exclude_vessels: bool = setting(True, "Exclude vessels", "Fill vessels, airways and tumour from the lung nearby.")
+    even_breathing: bool = setting(
+        True, "Even breathing", "Allow for the slabs of a 4DCT, each of which was taken at another depth of breath."
+    )
+    all_phases: bool = setting(True, "All phases", "Of a whole 4DCT, use every phase and not only the two extremes.")
+    contrast: str = setting(
+        "auto",
+        "Contrast agent",
+        "The scan that alone has contrast agent; none if neither or both have it.",
+        choices=("auto", "none", "exhale", "inhale"),
+    )
 
     def __post_init__(self) -> None:
         for declared in fields(self):
             object.__setattr__(self, declared.name, checked(declared, getattr(self, declared.name)))
 
 
-AS_PUBLISHED = MapSettings(smoothing_mm=0, mass_correction=False, exclude_vessels=False)
+AS_PUBLISHED = MapSettings(
+    smoothing_mm=0, mass_correction=False, exclude_vessels=False, even_breathing=False, all_phases=False
+)
 """The defaults for hyper-labels that are found with the motion: the labels as the search leaves them."""

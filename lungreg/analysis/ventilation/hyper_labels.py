@@ -25,9 +25,10 @@ _TREES = 3
 
 def hyper_labels(lung: Matched, mass_ratio: float, smoothing_mm: float, seed: int) -> Array:
     """`ν` on the lung's grid: the mean of the best labellings on a few image-derived trees, smoothed."""
-    nodes = lung.grid.respaced(2 * _SAMPLE_MM)
-    samples = Grid(2 * np.array(nodes.shape), _SAMPLE_MM, nodes.to_mm([-0.25] * 3), nodes.direction)
-    blurred = SmoothingInside(Volume(lung.readable, lung.grid), _BLUR_MM)
+    sample_mm = _SAMPLE_MM * lung.size
+    nodes = lung.grid.respaced(2 * sample_mm)
+    samples = Grid(2 * np.array(nodes.shape), sample_mm, nodes.to_mm([-0.25] * 3), nodes.direction)
+    blurred = SmoothingInside(Volume(lung.readable, lung.grid), _BLUR_MM * lung.size, lung.size)
     exhale, inhale, weight = (
         _by_node(regrid(Volume(values, lung.grid), samples).voxels)
         for values in (blurred(lung.exhale), blurred(lung.inhale) / np.float32(mass_ratio), lung.readable)
@@ -44,8 +45,9 @@ def hyper_labels(lung: Matched, mass_ratio: float, smoothing_mm: float, seed: in
         labels[inside] += (_FACTORS[best_labels(costs.copy(), tree, _BETA * _STEP**2)[:, 0]] - 1) / _TREES
     trust = np.zeros(nodes.shape, np.float32)
     trust[inside] = weight.mean(axis=1)
-    rest_mm = np.sqrt(max(smoothing_mm**2 - _SAMPLE_MM**2, 0))
-    return resample(Volume(SmoothingInside(Volume(trust, nodes), rest_mm)(labels), nodes), lung.grid).voxels
+    rest_mm = np.sqrt(max(smoothing_mm**2 - sample_mm**2, 0))
+    smoothed = SmoothingInside(Volume(trust, nodes), rest_mm, lung.size)(labels)
+    return resample(Volume(smoothed, nodes), lung.grid).voxels
 
 
 def _by_node(samples: Array) -> Array:

@@ -2,161 +2,173 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from lungreg.analysis.checks.verdict import Check, at_most
+from lungreg.analysis.ventilation.consensus import Witnesses, combined
+from lungreg.analysis.ventilation.evening import USABLE_DEPTH, Evened
 from lungreg.analysis.ventilation.hyper_labels import hyper_labels
+from lungreg.analysis.ventilation.map_checks import Consistency
 from lungreg.analysis.ventilation.pair import LEAST_TISSUE, Matched
+from lungreg.analysis.ventilation.samples import Means, Samples
+from lungreg.analysis.ventilation.slices import Slip
 from lungreg.analysis.ventilation.smoothing import SmoothingInside
-from lungreg.geometry.grid import Array
+from lungreg.geometry.grid import Array, Grid
 from lungreg.geometry.resample import regrid, resample
 from lungreg.geometry.volume import Volume
 from lungreg.kernels.threads import parallel_map
 from lungreg.settings.maps import MAPS, MapSettings
 
-BALANCE = "Volume balance"
+_WITNESS_MM = 9.0  # the smoothing at which motion and density are compared
+_FINE_MM = 6.0  # less smoothing than this needs the pair's own voxels
+_FULL_DEPTH = 0.7  # from which on a breath is as good as any
+_LEAST_RELIABILITY = 0.01  # 0 is kept for lung that is unknown
 
-_IMBALANCE_OF_BREATH, _IMBALANCE_OF_LUNGS = 0.3, 0.03  # the second is what two masks may differ by unaided
-_LEAST_AIR = 0.05
-_DENSITY_SHARE = 0.5
-_FAINT_TISSUE = 0.04  # at this tissue fraction (-960 HU) the density counts half as much as in normal lung
-_RANKED_VOXELS = 20_000
-
-
-@dataclass(frozen=True, eq=False)
-class _Means:
-    """Local means of the Jacobian and the two tissue fractions. Masses are smoothed first and divided afterwards."""
-
-    jacobian: Array
-    exhale: Array
-    inhale: Array
-
-    @classmethod
-    def of(cls, lung: Matched, smoothing_mm: float) -> _Means:
-        moving, readable = (
-            SmoothingInside(Volume(mask, lung.grid), smoothing_mm) for mask in (lung.parenchyma, lung.readable)
-        )
-        return cls(moving(lung.jacobian), readable(lung.exhale), readable(lung.inhale))
-
-    def corrected(self, mass_ratio: float) -> _Means:
-        return _Means(self.jacobian, self.exhale, self.inhale / np.float32(mass_ratio))
-
-    def at(self, where: Array) -> _Means:
-        return _Means(self.jacobian[where], self.exhale[where], self.inhale[where])
-
-    @property
-    def exhale_air(self) -> Array:
-        return np.maximum(1 - self.exhale, _LEAST_AIR)
-
-
-def _jacobian(means: _Means) -> Array:
-    return means.jacobian - 1
-
-
-def _density(means: _Means) -> Array:
-    return (means.exhale - means.inhale) / np.maximum(means.inhale, LEAST_TISSUE)
-
-
-def _combined(means: _Means) -> Array:
-    """Where emphysema leaves hardly any tissue to weigh, the motion takes over."""
-    tissue = np.maximum(means.inhale, 0) ** 2
-    share = _DENSITY_SHARE * tissue / (tissue + _FAINT_TISSUE**2)
-    return share * _density(means) + (1 - share) * _jacobian(means)
-
-
-def _air_gained(means: _Means) -> Array:
-    return means.jacobian * (1 - means.inhale) - (1 - means.exhale)
-
-
-_FORMULAS: dict[str, Callable[[_Means], Array]] = {
-    "combined": _combined,
-    "jacobian": _jacobian,
-    "density": _density,
-    "specific": lambda means: _density(means) / means.exhale_air,
-    "corrected-jacobian": lambda means: _air_gained(means) / means.exhale_air,
-    "absolute": _air_gained,
+_FORMULAS: dict[str, Callable[[Means], Array]] = {
+    "combined": combined,
+    "jacobian": lambda means: means.by_motion,
+    "density": lambda means: means.by_density,
+    "specific": lambda means: means.by_density / means.exhale_air,
+    "corrected-jacobian": lambda means: means.air_gained / means.exhale_air,
+    "absolute": lambda means: means.air_gained,
 }
 
 
-def ventilation_map(
-    pair: Matched, lungs: Volume, name: str, settings: MapSettings, seed: int = 0, joint_labels: Volume | None = None
-) -> tuple[Volume, dict[str, float]]:
-    """One of `MAPS` on the grid of the exhale `lungs`, 0 outside them, and the figures by which to judge it.
+@dataclass(frozen=True, eq=False)
+class LungMap:
+    """Both volumes lie on the grid of the exhale lungs, and are 0 outside them."""
 
-    `joint_labels` are hyper-labels that were found with the motion. Without them they are solved for here.
-    """
-    parts = pair.lungs()
-    means = parallel_map(lambda lung: _Means.of(lung, settings.smoothing_mm), parts.values())
-    covered = [local.at(lung.covered) for local, lung in zip(means, parts.values(), strict=True)]
-    mass_ratio = _mass_ratio(covered)
-    applied = mass_ratio if settings.mass_correction else 1.0
-    voxels = np.zeros(lungs.grid.shape, np.float32)
-
-    def draw(task: tuple[int, Matched, _Means, _Means]) -> Array:
-        """Write one lung's map, and return its corrected and uncorrected sum in voxels of the pair."""
-        side, lung, local, inside = task
-        if name in _FORMULAS:
-            values = _FORMULAS[name](local.corrected(applied))
-            uncorrected = _FORMULAS[name](inside)
-        else:
-            values = _labels(lung, applied, settings, seed, joint_labels)
-            uncorrected = (1 + values[lung.covered]) / applied - 1
-        _paint(voxels, Volume(lungs.voxels == side, lungs.grid), Volume(values, lung.grid), MAPS[name].is_amount)
-        weight = inside.exhale_air if MAPS[name].is_specific else 1
-        return np.array([(part * weight).sum(dtype=float) for part in (values[lung.covered], uncorrected)])
-
-    sums = parallel_map(draw, zip(parts, parts.values(), means, covered, strict=True))
-    sums_ml = np.sum(sums, axis=0) * pair.grid.voxel_ml
-    box = lungs.bounding_box()
-    inside, values = lungs.voxels[box] > 0, voxels[box]
-    if len(parts) == 1:  # if there is a second lung, the inhale scan shows none of it
-        drawn = lungs.voxels[box] == next(iter(parts))
-        values[inside & ~drawn] = values[drawn].mean()
-    return Volume(voxels, lungs.grid), {
-        "jacobian_sum_ml": (pair.expansion - 1) * sum(len(lung.jacobian) for lung in covered) * pair.grid.voxel_ml,
-        "map_sum_ml": float(sums_ml[0]),
-        "uncorrected_map_sum_ml": float(sums_ml[1]),
-        "mass_ratio": mass_ratio,
-        "mean": float(values[inside].mean(dtype=float)),
-        "motion_density_correlation": _agreement([local.corrected(applied) for local in covered]),
-    }
+    values: Volume
+    reliability: Volume
+    mean: float
+    unknown_share: float
+    sum_ml: float
+    uncorrected_sum_ml: float
+    """Without the mass correction."""
+    consistency: Consistency
 
 
-def check_balance(exhale_ml: float, inhale_ml: float, jacobian_sum_ml: float, masks: str = "the masks") -> Check:
-    """Whether the motion accounts for the change in the lungs' volume. It sets the level of every map."""
-    breath_ml = inhale_ml - exhale_ml
-    miss_ml = abs(jacobian_sum_ml - breath_ml)
-    limit_ml = max(_IMBALANCE_OF_BREATH * breath_ml, _IMBALANCE_OF_LUNGS * exhale_ml)
-    finding = f"The lungs gain {breath_ml:.0f} ml by {masks} and {jacobian_sum_ml:.0f} ml by the motion."
-    return at_most(BALANCE, miss_ml, limit_ml, finding, "The motion or one of the masks is wrong.")
+@dataclass(frozen=True, eq=False)
+class _Lung:
+    side: int
+    matched: Matched
+    coarse: Samples
+    witnessed: Means
+    """On the coarse grid, at the witnesses' smoothing."""
+    covered: Array
+    """How much of each coarse voxel is lung that both scans show."""
 
 
-def _mass_ratio(lungs: list[_Means]) -> float:
+class Mapper:
+    """What all maps of one pair have in common."""
+
+    def __init__(self, pair: Matched, settings: MapSettings, slips: Sequence[Slip] = ()) -> None:
+        self.settings, self.evened = settings, Evened.of(pair, settings, slips)
+        self._lungs = parallel_map(self._measured, zip(self.evened.lungs, self.evened.coarse, strict=True))
+        self.mass_ratio = _mass_ratio(self._lungs)
+        self._applied = self.mass_ratio if settings.mass_correction else 1.0
+        axis = 2 - int(np.abs(self.evened.slices.exhale_normal @ pair.grid.direction).argmax())
+        self._witnesses = [
+            Witnesses(lung.coarse, lung.witnessed.corrected(self._applied), axis, pair.expansion - 1)
+            for lung in self._lungs
+        ]
+
+    def map(self, name: str, lungs: Volume, seed: int = 0, joint_labels: Volume | None = None) -> LungMap:
+        """One of `MAPS`, in the exhale `lungs`.
+
+        `joint_labels` are hyper-labels that were found with the motion. Without them they are solved for here.
+        """
+        kind = MAPS[name]
+        voxels, reliability = np.zeros((2, *lungs.grid.shape), np.float32)
+
+        def draw(task: tuple[_Lung, Witnesses]) -> Array:
+            """Write one lung's map, and return its corrected and uncorrected sum in ml."""
+            lung, witnesses = task
+            values, uncorrected = self._values(name, lung, witnesses, seed, joint_labels)
+            mask = Volume(lungs.voxels == lung.side, lungs.grid)
+            box = mask.bounding_box()
+            mask = mask.cropped(box)
+            unit = np.float32(lungs.grid.voxel_ml if kind.is_amount else 1)
+            np.copyto(voxels[box], resample(values, mask.grid).voxels * unit, where=mask.voxels)
+            trust = _reliability(lung, witnesses, kind.reads_density, mask.grid)
+            np.copyto(reliability[box], trust, where=mask.voxels)
+            weight = lung.covered * (lung.witnessed.exhale_air if kind.is_specific else 1) * lung.coarse.grid.voxel_ml
+            parts = (regrid(part, lung.coarse.grid).voxels for part in (values, uncorrected))
+            return np.array([(part * weight).sum(dtype=float) for part in parts])
+
+        sums_ml = np.sum(parallel_map(draw, zip(self._lungs, self._witnesses, strict=True)), axis=0)
+        box = lungs.bounding_box()
+        inside, values = lungs.voxels[box] > 0, voxels[box]
+        if len(self._lungs) == 1:  # if there is a second lung, nothing is known of it
+            drawn = lungs.voxels[box] == self._lungs[0].side
+            values[inside & ~drawn] = values[drawn].mean()
+        return LungMap(
+            Volume(voxels, lungs.grid),
+            Volume(reliability, lungs.grid),
+            mean=float(values[inside].mean(dtype=float)),
+            unknown_share=float(1 - np.count_nonzero(reliability[box]) / np.count_nonzero(inside)),
+            sum_ml=float(sums_ml[0]),
+            uncorrected_sum_ml=float(sums_ml[1]),
+            consistency=Consistency.of(self._witnesses, self.evened.slices),
+        )
+
+    def _measured(self, task: tuple[int, Samples]) -> _Lung:
+        side, coarse = task
+        matched, coarse = self.evened.lungs[side], self.evened.corrected(coarse)
+        covered = regrid(Volume(matched.covered, matched.grid), coarse.grid).voxels
+        return _Lung(side, matched, coarse, coarse.means(_WITNESS_MM * matched.size), covered)
+
+    def _values(
+        self, name: str, lung: _Lung, witnesses: Witnesses, seed: int, joint_labels: Volume | None
+    ) -> tuple[Volume, Volume]:
+        """The map of one lung, and the same without the mass correction."""
+        smoothing_mm, witness_mm = self.settings.smoothing_mm, _WITNESS_MM * lung.matched.size
+        is_fine = smoothing_mm < _FINE_MM * lung.matched.size
+        samples = self.evened.corrected(Samples.of(lung.matched)) if is_fine else lung.coarse
+        means = lung.witnessed if np.isclose(smoothing_mm, witness_mm) else samples.means(smoothing_mm)
+        if name not in _FORMULAS:
+            grid = lung.matched.grid
+            labels = self._labels(lung.matched, seed, joint_labels)
+            depth = resample(Volume(np.full(samples.grid.shape, means.density_depth, np.float32), samples.grid), grid)
+            return Volume(labels / depth.voxels, grid), Volume(((1 + labels) / self._applied - 1) / depth.voxels, grid)
+        values, uncorrected = (_FORMULAS[name](means.corrected(ratio)) for ratio in (self._applied, 1.0))
+        if name == "combined" and self.evened.depths:
+            correction = witnesses.correction()
+            if smoothing_mm > witness_mm:
+                weight, more_mm = Volume(lung.coarse.moving, samples.grid), np.sqrt(smoothing_mm**2 - witness_mm**2)
+                correction = SmoothingInside(weight, more_mm, lung.matched.size)(correction)
+            values = values + resample(Volume(correction, lung.coarse.grid), samples.grid).voxels
+        return Volume(values, samples.grid), Volume(uncorrected, samples.grid)
+
+    def _labels(self, lung: Matched, seed: int, joint: Volume | None) -> Array:
+        if joint is None:
+            return hyper_labels(self.evened.unshaded(lung), self._applied, self.settings.smoothing_mm, seed)
+        smoothed = SmoothingInside(Volume(lung.parenchyma, lung.grid), self.settings.smoothing_mm, lung.size)
+        return (1 + smoothed(regrid(joint, lung.grid).voxels)) * np.float32(self._applied) - 1
+
+
+def _mass_ratio(lungs: list[_Lung]) -> float:
     """Inhale over exhale mass of the same tissue. Two masks would not do: a voxel of chest wall weighs five of lung."""
-    inhale = sum((lung.jacobian * np.maximum(lung.inhale, LEAST_TISSUE)).sum(dtype=float) for lung in lungs)
-    return float(inhale / sum(np.maximum(lung.exhale, LEAST_TISSUE).sum(dtype=float) for lung in lungs))
+    inhale = exhale = 0.0
+    for lung in lungs:
+        means = lung.witnessed
+        inhale += (lung.covered * means.jacobian * np.maximum(means.inhale, LEAST_TISSUE)).sum(dtype=float)
+        exhale += (lung.covered * np.maximum(means.exhale, LEAST_TISSUE)).sum(dtype=float)
+    return float(inhale / exhale)
 
 
-def _labels(lung: Matched, mass_ratio: float, settings: MapSettings, seed: int, joint: Volume | None) -> Array:
-    if joint is None:
-        return hyper_labels(lung, mass_ratio, settings.smoothing_mm, seed)
-    smoothed = SmoothingInside(Volume(lung.parenchyma, lung.grid), settings.smoothing_mm)
-    return (1 + smoothed(regrid(joint, lung.grid).voxels)) * np.float32(mass_ratio) - 1
-
-
-def _paint(voxels: Array, mask: Volume, values: Volume, is_amount: bool) -> None:
-    box = mask.bounding_box()
-    fine = resample(values, mask.grid.cropped(box)).voxels
-    if is_amount:
-        fine *= np.float32(mask.grid.voxel_ml)
-    np.copyto(voxels[box], fine, where=mask.voxels[box])
-
-
-def _agreement(lungs: list[_Means]) -> float:
-    """The rank correlation of the Jacobian and density maps."""
-    maps = [np.concatenate([formula(lung) for lung in lungs]) for formula in (_jacobian, _density)]
-    ranks = [values[:: len(values) // _RANKED_VOXELS + 1].argsort().argsort() for values in maps]
-    return float(np.corrcoef(np.stack(ranks)).flat[1])
+def _reliability(lung: _Lung, witnesses: Witnesses, reads_density: bool, grid: Grid) -> Array:
+    """The product of how much was measured nearby, how deep its breath was, and how well the witnesses agree."""
+    trust = witnesses.support * (witnesses.agreement if reads_density else 1)
+    if lung.coarse.depth is not None:
+        trust = trust * np.clip((lung.coarse.depth - USABLE_DEPTH / 2) / (_FULL_DEPTH - USABLE_DEPTH / 2), 0, 1)
+    voxels = resample(Volume(trust, lung.coarse.grid), grid).voxels.clip(_LEAST_RELIABILITY, 1)
+    unknown = (lung.matched.sides > 0) & ~lung.matched.known
+    if unknown.any():  # the mask's rim, which the pair's voxels miss, follows the lung next to it
+        share, total = (
+            resample(Volume(part, lung.matched.grid), grid).voxels for part in (unknown, lung.matched.sides > 0)
+        )
+        voxels[2 * share > total] = 0
+    return voxels

@@ -16,8 +16,9 @@ _FAINT = np.float32(1e-3)  # where less weight than this is in reach, the next w
 class SmoothingInside:
     """A Gaussian mean over a mask, or with weights. Gaps that it cannot bridge take a wider mean, and never zero."""
 
-    def __init__(self, mask: Volume, sigma_mm: float) -> None:
-        self._grid, self._coarse = mask.grid, mask.grid.respaced(_FILL_MM)
+    def __init__(self, mask: Volume, sigma_mm: Array | float, size: float = 1.0) -> None:
+        """`sigma_mm` is one width, or one for each array axis. `size` is the subject's, relative to an adult."""
+        self._grid, self._coarse = mask.grid, mask.grid.respaced(_FILL_MM * size)
         self._mask, self._sigma = mask.voxels, sigma_mm / mask.grid.spacing_mm[::-1]
         self._total = max(self._mask.sum(dtype=float), 1e-9)
         self._near_weight = gaussian(self._mask, self._sigma) + _FAINT
