@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from lungreg.analysis.checks.registration import MATCH, SORTING
-from lungreg.analysis.checks.verdict import all_passed
-from lungreg.analysis.trajectory import Track, mean_motion, mid_position_ct, weighted_sum
+from lungreg.analysis.trajectory import Track, mean_motion, mid_position_ct
 from lungreg.errors import InputError
 from lungreg.geometry.field import Motion
 from lungreg.geometry.references import References
@@ -21,17 +18,13 @@ from lungreg.io.segmentations import open_segments
 from lungreg.jobs.declaration import Outcome
 from lungreg.jobs.phases import PhasesJob
 from lungreg.jobs.phases.cycle import read_cycle
-from lungreg.jobs.register.run import register_scans
-from lungreg.kernels.threads import parallel_map
+from lungreg.jobs.phases.following import register_phases
 from lungreg.progress import Progress
 from lungreg.results.cycle import Cycle
 from lungreg.results.phases import Phases
 from lungreg.results.registration import Registration
-from lungreg.settings.registration import RegistrationSettings
 
 _BAR_WIDTH = 24
-_FOLLOWING_STEPS = 3
-_WORSE_MATCH = 0.15  # than between the extremes: more of a region is mismatched, so the start has misled the finish
 
 
 def run(job: PhasesJob, progress: Progress) -> Phases:
@@ -41,7 +34,7 @@ def run(job: PhasesJob, progress: Progress) -> Phases:
     fixed = _reference(cycle, job.reference, segmentation)
     drawn = _drawn(segmentation, names, cycle.scans[fixed]) if segmentation else {}
     with progress.stage(0.2, "Registering the phases"):
-        registrations = _register_all(cycle, fixed, job.settings, job.seed, progress.part(0.2, 0.9))
+        registrations = register_phases(cycle, fixed, job.settings, job.seed, progress.part(0.2, 0.9))
     motions = _motions(registrations, len(cycle.labels))
     with progress.stage(0.9, "Making the mid-position CT"):
         to_middle = mean_motion(motions)
@@ -75,67 +68,6 @@ def _lines(result: Phases) -> Iterator[str]:
         yield f"{figures['name']}, taken as drawn on the phase {result.labels[result.reference]}:"
         yield f"  {figures['volume_ml']:.1f} ml, with an ITV of {figures['itv_ml']:.1f} ml."
         yield f"  Its centre moves {left:.1f} mm left-right, {back:.1f} mm front-back and {up:.1f} mm head-foot."
-
-
-def _register_all(
-    cycle: Cycle, fixed: int, settings: RegistrationSettings, seed: int, progress: Progress
-) -> dict[int, Registration]:
-    """Search only for the phase that differs most. Then go round the cycle to it, both ways, from phase to phase.
-
-    A phase starts from its neighbour's motion, plus as much of the whole breath as their lung volumes differ by.
-    """
-    count, volumes_ml = len(cycle.labels), cycle.volumes_ml
-    done: dict[int, Registration] = {}
-    can_follow = bool(settings.lung_finish_mm and settings.body_finish_mm)  # only the finish takes a start
-    reporting = threading.Lock()
-
-    def register(n: int, start: Motion | None = None) -> Registration:
-        # A label may be a file's name, and so a patient's. It must not reach the checks, which a report prints.
-        scans = replace(cycle.scans[fixed], name="the reference"), replace(cycle.scans[n], name="the moving phase")
-        lungs = cycle.lungs[fixed], cycle.lungs[n]
-        chosen = _following(settings) if start else settings
-        return register_scans(scans, lungs, chosen, Progress(), start=start, seed=seed)
-
-    def go_round(step: int) -> None:
-        before = fixed
-        while (n := (before + step) % count) != far:
-            share = (volumes_ml[n] - volumes_ml[before]) / (volumes_ml[far] - volumes_ml[fixed] or 1)
-            terms = [(share, done[far].motion)] + ([(1.0, done[before].motion)] if before != fixed else [])
-            result = register(n, _sum(terms) if can_follow else None)
-            if can_follow and _mismatch(result) > _mismatch(done[far]) + _WORSE_MATCH:
-                result = min(register(n), result, key=_mismatch)
-            with reporting:
-                done[n], before = result, n
-                progress.report((len(done) + 2) / (count + 1), "Registering the phases")
-
-    far = max(set(range(count)) - {fixed}, key=lambda n: abs(volumes_ml[n] - volumes_ml[fixed]))
-    done[far] = register(far)
-    parallel_map(go_round, (1, -1))
-    return dict(sorted(done.items()))
-
-
-def _following(settings: RegistrationSettings) -> RegistrationSettings:
-    """A start that is right to a millimetre or two needs less of the finish."""
-    return replace(
-        settings,
-        lung_finish_mm=settings.lung_finish_mm[:2],
-        body_finish_mm=settings.body_finish_mm[:1],
-        finish_steps=min(settings.finish_steps, _FOLLOWING_STEPS),
-    )
-
-
-def _sum(terms: list[tuple[float, Motion]]) -> Motion:
-    grids = terms[-1][1].forward.grid, terms[-1][1].backward.grid
-    return Motion(
-        weighted_sum([(weight, motion.forward) for weight, motion in terms], grids[0]),
-        weighted_sum([(weight, motion.backward) for weight, motion in terms], grids[1]),
-    )
-
-
-def _mismatch(result: Registration) -> float:
-    """The regional mismatch, and 1 more if a check fails that a better registration could pass."""
-    share = next((check.value for check in result.checks if check.name == MATCH), None) or 0.0
-    return share + (not all_passed(check for check in result.checks if check.name != SORTING))
 
 
 def _motions(registrations: dict[int, Registration], count: int) -> list[Motion]:
