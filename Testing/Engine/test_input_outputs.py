@@ -10,12 +10,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
+import SimpleITK as sitk
 
+from lungreg import Field, Grid, Volume
 from lungreg.errors import OutputError
-from lungreg.io.disk import room_for, taking_room
 from lungreg.io.files import itk_name
+from lungreg.io.images import write_volume
 from lungreg.io.output import adding_to_result, check_output_folder, output_file, output_folder
+from lungreg.io.transforms import write_field
 
 
 def content(folder):
@@ -155,18 +159,27 @@ def test_on_windows_a_name_beyond_ascii_reaches_itk_under_a_utf8_locale(monkeypa
             assert (name, len(settings) - 1) == (file, changes)
 
 
-def test_no_image_is_written_between_the_trial_for_a_transform_and_its_writing(tmp_path):
-    inside, overlaps, both = set(), [], threading.Barrier(2, timeout=20)
+def test_no_image_takes_the_room_that_the_trial_found_for_a_transform(tmp_path, monkeypatch):
+    at_work, beside_hdf5, both = set(), [], threading.Barrier(2, timeout=20)
 
-    def step(n):
-        with room_for(tmp_path / "a.h5", 10) if n % 3 == 0 else taking_room():
-            inside.add(n)
-            if n in (1, 2):
-                both.wait()  # images are written side by side
-            time.sleep(0.002)
-            overlaps.extend(inside - {n} if n % 3 == 0 else ())
-            inside.remove(n)
+    def slowly(_, name, *options):
+        at_work.add(name := Path(name))
+        if name.stem in ("1", "2"):
+            both.wait()  # images are still written side by side
+        name.touch()
+        time.sleep(0.01)
+        beside_hdf5.extend(at_work - {name} if name.suffix == ".h5" else ())
+        at_work.remove(name)
 
+    def write_one(n):
+        grid = Grid((2, 3, 4))
+        if n % 3:
+            write_volume(Volume(np.zeros(grid.shape), grid), tmp_path / f"{n}.nrrd")
+        else:
+            write_field(Field.identity(grid), tmp_path / f"{n}.h5")
+
+    monkeypatch.setattr(sitk, "WriteImage", slowly)
+    monkeypatch.setattr(sitk, "WriteTransform", slowly)
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(step, range(60)))
-    assert overlaps == []
+        list(pool.map(write_one, range(18)))
+    assert beside_hdf5 == []

@@ -169,6 +169,8 @@ def test_a_table_as_spreadsheets_save_it(saved, encoding, separator, name):
         "||",
         "# a remark",
         "#8|c",
+        "---|---",
+        "```",
     ]
     records = read_table(saved("\r\n".join(rows).replace("|", separator), encoding=encoding))
     assert [(record.line, record.cells) for record in records] == [

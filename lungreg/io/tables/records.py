@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -55,7 +56,9 @@ def read_table(
 
 
 def _is_comment(cells: list[str]) -> bool:
-    """A row such as "#12,a.nrrd,b.nrrd" is a case with the id #12."""
+    """Also a line of dashes or other marks. A row such as "#12,a.nrrd,b.nrrd" is a case with the id #12."""
+    if not re.search(r"\w", "".join(cells)):
+        return True
     return cells[0].startswith("# ") or (cells[0].startswith("#") and not any(cells[1:]) and not is_error(cells[0]))
 
 
