@@ -17,6 +17,7 @@ from lungreg.io.images import from_sitk, to_sitk
 from lungreg.io.phase_labels import places
 from lungreg.io.phase_order import breathing_order, shortest_cycle
 from lungreg.io.phases import find_phases
+from lungreg.io.points import load_points
 from lungreg.io.scans import load_scan
 from Testing.Engine.input_dicom import (
     bystanders,
@@ -187,6 +188,13 @@ def test_uneven_slices_are_resampled(tmp_path, kept):
     assert np.abs(volume.voxels - ramp_on(volume.grid).voxels).max() <= 1
     assert volume.grid.to_mm((0, 0, volume.grid.shape[0] - 1)) == pytest.approx(THIN.to_mm((0, 0, kept[-1])), abs=1e-4)
     assert [one.sop_instance_uid for one in series.sources] == [one.SOPInstanceUID for one in slices]
+
+
+def test_landmark_indices_count_the_original_slices(thorax, tmp_path):
+    kept = np.r_[10:30:2, 30:50]
+    save(uneven_slices(thorax.inhale, kept), tmp_path)
+    found = load_points([(5, 6, 4), (7, 8, 20)], frame="index0", grid=load_scan(tmp_path)).positions_mm
+    assert found == pytest.approx(thorax.grid.to_mm([(5, 6, kept[4]), (7, 8, kept[20])]), abs=1e-3)
 
 
 @pytest.mark.parametrize("lost", [[8], [7, 9], range(3, 12)])

@@ -1,10 +1,13 @@
-"""Whether a DICOM object was made on a scan."""
+"""A scan's DICOM images, and whether an object was made on them."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from lungreg.errors import InputError
+from lungreg.geometry.grid import Array
 from lungreg.geometry.scan import Scan
 
 
@@ -26,6 +29,13 @@ class References:
             )
         own = scan.dicom.get("SeriesInstanceUID")
         return own in self.series if own and self.series else None
+
+
+def image_levels(scan: Scan) -> Array:
+    """The `k` of each of the scan's DICOM images: a fraction, if their gaps were uneven."""
+    levels = scan.grid.to_index([image.position_mm for image in scan.dicom_slices])[:, 2]
+    is_own = len(levels) == scan.grid.shape[0] and np.abs(levels - np.arange(len(levels))).max() < 0.25
+    return np.arange(len(levels), dtype=float) if is_own else levels
 
 
 def check_frame(frame_of_reference: str, scan: Scan, what: str) -> None:

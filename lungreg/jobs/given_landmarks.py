@@ -33,7 +33,7 @@ def landmark_errors(
     took its scans in either order, and so takes the lists: the wrong one doubles the distance.
     """
     fixed, moving = result.roles
-    grids, names = (result.fixed.grid, result.moving.grid), (f"the {fixed} point list", f"the {moving} point list")
+    grids, names = (result.fixed, result.moving), (f"the {fixed} point list", f"the {moving} point list")
     is_ventilation = isinstance(result, Ventilation)
     found, refusals = [], []
     for first, second in (points, points[::-1]) if is_ventilation else (points,):

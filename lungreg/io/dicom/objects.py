@@ -16,7 +16,7 @@ from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import UID, ImplicitVRLittleEndian, generate_uid
 
 from lungreg.errors import InputError
-from lungreg.geometry.grid import Array, Grid
+from lungreg.geometry.grid import Grid
 from lungreg.geometry.references import References
 from lungreg.geometry.scan import Scan
 from lungreg.io.dicom.files import dicom_files, is_dicom, parsing, read_dataset
@@ -174,13 +174,6 @@ def image_references(scan: Scan, slices: Iterable[int] | None = None) -> list[Da
             reference.ReferencedFrameNumber = image.frame
         references[image.sop_instance_uid] = reference
     return list(references.values())
-
-
-def image_levels(scan: Scan) -> Array:
-    """The `k` of each of the scan's DICOM images: a fraction, if their gaps were uneven."""
-    levels = scan.grid.to_index([image.position_mm for image in scan.dicom_slices])[:, 2]
-    is_own = len(levels) == scan.grid.shape[0] and np.abs(levels - np.arange(len(levels))).max() < 0.25
-    return np.arange(len(levels), dtype=float) if is_own else levels
 
 
 def decimals(values: ArrayLike) -> list[str]:

@@ -8,12 +8,12 @@ import numpy as np
 from pydicom.dataset import Dataset
 from pydicom.uid import PositronEmissionTomographyImageStorage
 
+from lungreg.geometry.references import image_levels
 from lungreg.geometry.scan import Scan
 from lungreg.geometry.volume import Volume
 from lungreg.io.dicom.objects import (
     RESEARCH_ONLY,
     decimals,
-    image_levels,
     image_references,
     item,
     new_object,

@@ -16,13 +16,13 @@ from lungreg.errors import InputError
 from lungreg.geometry.contours import Contours
 from lungreg.geometry.grid import Array, Grid
 from lungreg.geometry.outlines import traced
+from lungreg.geometry.references import image_levels
 from lungreg.geometry.scan import Scan
 from lungreg.geometry.segment import Colour, Segment, unused_name
 from lungreg.geometry.segmentation import Segmentation
 from lungreg.io.dicom.objects import (
     RESEARCH_ONLY,
     Identity,
-    image_levels,
     image_references,
     item,
     new_object,

@@ -10,6 +10,8 @@ import numpy as np
 
 from lungreg.errors import InputError, OutputError
 from lungreg.geometry.grid import Array, Grid
+from lungreg.geometry.references import image_levels
+from lungreg.geometry.scan import Scan
 from lungreg.io.files import describe, existing_file
 from lungreg.io.output import output_file
 from lungreg.io.points.elastix import read_elastix
@@ -41,7 +43,7 @@ def is_points_file(path: str | os.PathLike[str]) -> bool:
 
 
 def load_points(
-    source: PointSource, name: str = "the point list", *, frame: str | None = None, grid: Grid | None = None
+    source: PointSource, name: str = "the point list", *, frame: str | None = None, grid: Scan | Grid | None = None
 ) -> Points:
     """Read points from a file, or check an array of them.
 
@@ -50,7 +52,7 @@ def load_points(
     frame
         One of `FRAMES`. A file that does not name its frame needs it; an array is in LPS without it.
     grid
-        The scan that voxel indices count in.
+        The scan that voxel indices count in. Those of a DICOM series count its images, even if it was resampled.
     """
     if isinstance(source, Points):
         return source
@@ -78,7 +80,7 @@ def load_point_pairs(
     second: PointSource,
     *,
     frame: str | None = None,
-    grids: tuple[Grid | None, Grid | None] = (None, None),
+    grids: tuple[Scan | Grid | None, Scan | Grid | None] = (None, None),
     names: tuple[str, str] = ("the first point list", "the second point list"),
 ) -> tuple[Array, Array]:
     """Two lists that hold the same landmarks row by row, in LPS mm. Each must lie in its scan, if that is given."""
@@ -91,7 +93,7 @@ def load_point_pairs(
         )
     for points, source, name, grid in zip((a, b), sources, names, grids, strict=True):
         if grid is not None:
-            _check_inside(points.positions_mm, grid, _what(source, name))
+            _check_inside(points.positions_mm, grid if isinstance(grid, Grid) else grid.grid, _what(source, name))
     if set(a.labels) == set(b.labels) and len(set(a.labels)) == len(a.labels) and a.labels != b.labels:
         raise InputError(f"{_what(first, names[0])} has the same labels as {names[1]}, in another order. Sort them.")
     return a.positions_mm, b.positions_mm
@@ -141,12 +143,19 @@ def _settled_frame(stated: str | None, asked: str | None, what: str) -> str:
     )
 
 
-def _in_lps(values: Array, frame: str, grid: Grid | None, what: str) -> Array:
+def _in_lps(values: Array, frame: str, grid: Scan | Grid | None, what: str) -> Array:
     if frame in ("lps", "ras"):
         return values * (-1, -1, 1) if frame == "ras" else values
     if grid is None:
         raise InputError(f"{what} holds voxel indices, which need the scan that they count in.")
-    return grid.to_mm(values - int(frame[-1]))
+    index = values - int(frame[-1])
+    if isinstance(grid, Grid):
+        return grid.to_mm(index)
+    if grid.dicom_slices:
+        levels = image_levels(grid)
+        numbers = np.arange(len(levels))
+        index[:, 2] += np.interp(index[:, 2], numbers, levels - numbers)
+    return grid.grid.to_mm(index)
 
 
 def _check_inside(positions_mm: Array, grid: Grid, what: str) -> None:
