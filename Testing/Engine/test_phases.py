@@ -21,7 +21,7 @@ from lungreg.io.field_sequence import write_field_sequence
 from lungreg.io.images import read_volume, write_volume
 from lungreg.io.phases import find_phases
 from lungreg.io.transforms import read_field
-from lungreg.jobs.phases import run as job
+from lungreg.jobs.phases import following
 from lungreg.jobs.phases.cycle import read_cycle
 from Testing.Engine.input_dicom import ct_slices, item, save
 from Testing.Engine.planning_dicom import ball_contours, dice, save_structures
@@ -160,13 +160,13 @@ def test_only_the_extremes_are_kept_for_ventilation(study):
 
 
 def test_a_phase_that_its_neighbour_misleads_is_searched_afresh(thorax, study, monkeypatch):
-    searched, register_scans = [], job.register_scans
+    searched, register_scans = [], following.register_scans
 
     def counted(*arguments, start, seed):
         searched.append(start is None)
         return register_scans(*arguments, start=start, seed=seed)
 
-    monkeypatch.setattr(job, "register_scans", counted)
+    monkeypatch.setattr(following, "register_scans", counted)
     aside = replace(study.scans[3], grid=thorax.grid.shifted((0, 25, 0)))
     result = lungreg.phases([study.scans[4], study.scans[5], study.scans[1], aside], preset="fast", threads=1)
     assert searched == [True, False, False, True]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, override
 
+from lungreg.errors import InputError
 from lungreg.jobs.declaration import Registering
 from lungreg.jobs.option import Option, Takes, argument, option
 from lungreg.jobs.register import PairJob
@@ -14,6 +15,7 @@ from lungreg.settings.registration import RegistrationSettings
 
 if TYPE_CHECKING:
     from lungreg.io.scans import Source
+    from lungreg.io.segmentations import SegmentSource
     from lungreg.jobs.given_transform import Transform
     from lungreg.results.ventilation import Ventilation  # noqa: F401
 
@@ -71,9 +73,26 @@ class VentilationJob(MapJob["Ventilation"], PairJob["Ventilation"]):
     masks: Sequence[Source | None] | None = option(
         None, "Mask", "Your own lung masks, in the order of the scans.", takes=Takes.MASK, count="two"
     )
+    lobes: Sequence[SegmentSource | None] | None = option(
+        None,
+        "Lobes",
+        "The lobes of both scans, in the order of the scans. The registration aligns them.",
+        takes=Takes.SEGMENTS,
+        count="two",
+    )
     transform: Transform | None = option(
         None, "Transform", "Another tool's registration of the pair, either way round.", takes=Takes.TRANSFORM
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, given in (("masks", self.masks), ("lobe maps", self.lobes)):
+            if given is not None and self.second is None:
+                raise InputError(
+                    f"{name.capitalize()} go with two scans. Of a 4DCT, it is not known beforehand which is exhale."
+                )
+            if given is not None and (not isinstance(given, list | tuple) or len(given) != 2):
+                raise InputError(f"Give two {name}, one for each scan, in the order of the scans.")
 
     @property
     def is_joint(self) -> bool:

@@ -13,6 +13,7 @@ from lungreg.features.lung_masks import lungs_of, volume_ml
 from lungreg.geometry.scan import Scan
 from lungreg.geometry.volume import Volume
 from lungreg.io.scans import Source, load_scan, require_true_hu
+from lungreg.io.segmentations import load_mask
 from lungreg.kernels.threads import parallel_map
 from lungreg.progress import Progress
 from lungreg.results.cycle import Cycle
@@ -62,14 +63,10 @@ def read_breath(
 ) -> Breath:
     """Read the scans and find their lungs. The scan with the smaller lungs is exhale."""
     if second is None:
-        if masks is not None:
-            raise InputError("Masks go with two scans. With a 4DCT it is not known beforehand which phases are used.")
         return _extremes(first, all_phases, progress)
     if isinstance(first, Sequence) and not isinstance(first, str):
         raise InputError("Give two scans, or the phases of a 4DCT alone.")
     masks = (None, None) if masks is None else masks
-    if not isinstance(masks, list | tuple) or len(masks) != 2:
-        raise InputError("Give two masks, one for each scan, in the order of the scans.")
     with progress.stage(0, "Reading"):
         inputs = parallel_map(lambda side: _read(*side), zip((first, second), masks, _ORDINALS, strict=True))
     (a, a_mask), (b, b_mask) = inputs
@@ -86,11 +83,7 @@ def read_breath(
 def _read(source: Source, mask: Source | None, ordinal: str) -> tuple[Scan, Volume | None]:
     scan = load_scan(source, f"the {ordinal} scan", need_hu=False)
     require_true_hu(scan)
-    if mask is None:
-        return scan, None
-    from lungreg.io.segmentations import load_mask  # may load pydicom
-
-    return scan, load_mask(mask, f"the {ordinal} mask", scan)
+    return scan, None if mask is None else load_mask(mask, f"the {ordinal} mask", scan)
 
 
 def _extremes(source: Source | Sequence[Source], all_phases: bool, progress: Progress) -> Breath:

@@ -13,6 +13,7 @@ from lungreg.analysis.ventilation.pair import Matched
 from lungreg.errors import InputError
 from lungreg.features.lung_masks import other_air
 from lungreg.jobs.declaration import Outcome
+from lungreg.jobs.given_lobes import paired_lobes
 from lungreg.jobs.given_transform import given_motion
 from lungreg.jobs.register.run import checked_result, register_scans
 from lungreg.jobs.ventilation import JOINT_LABELS, VentilationJob
@@ -66,12 +67,13 @@ def outcome(job: VentilationJob, result: Ventilation) -> Outcome:
 
 def _register(job: VentilationJob, breath: Breath, progress: Progress) -> Registration:
     maps = [*job.maps, *{JOINT_LABELS} - {*job.maps}] if job.is_joint else job.maps
+    lobes = paired_lobes(job.lobes and job.lobes[:: -1 if breath.exhale_given else 1], breath.scans, breath.lungs)
     if job.transform is None:
-        return register_scans(breath.scans, breath.lungs, job.settings, progress, maps, seed=job.seed)
+        return register_scans(breath.scans, breath.lungs, job.settings, progress, maps, seed=job.seed, lobes=lobes)
     with progress.stage(0, "Reading the transform"):
         motion = given_motion(job.transform, breath.scans, breath.lungs)
     result = checked_result(
-        breath.scans, breath.lungs, motion, job.settings, progress.part(0.8, 1), maps, seed=job.seed
+        breath.scans, breath.lungs, motion, job.settings, progress.part(0.8, 1), maps, seed=job.seed, lobes=lobes
     )
     return replace(result, is_given=True)
 
