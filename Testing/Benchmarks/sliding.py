@@ -6,11 +6,9 @@ Runs the supervoxel method's `paper` preset with one part changed at a time. Pai
 """
 
 import argparse
-from dataclasses import replace
-from functools import partial
 
 import numpy as np
-from scipy import ndimage, special
+from scipy import ndimage
 
 from lungreg.features.lung_masks import lung_masks
 from lungreg.io.scans import load_scan
@@ -19,40 +17,27 @@ from lungreg.phantom.thorax import EXHALE, INHALE
 from lungreg.progress import Progress
 from lungreg.registration.driver import coarse_to_fine
 from lungreg.registration.pair import Pair
-from lungreg.registration.supervoxel.search import search
 from lungreg.registration.supervoxel.stages import stages
 from lungreg.settings import load_settings
 from Testing.Benchmarks.pairs import load_pair, mover
 from Testing.Benchmarks.processes import markdown_table
 
 PLEURA_MM = 5.0
-_SIGMOID_WIDTH = 0.03  # 60 HU
+VARIANTS = {
+    "published": {},
+    "sigmoid": {"relaxation_width": 0.03},  # 60 HU
+    "no-relaxation": {"relaxation": 0},
+    "unguided-filter": {"filter_smoothness": 100},
+    "no-filter": {"filter_radius": 0},
+    "neither": {"relaxation": 0, "filter_radius": 0},
+}
 
 
-def _sigmoid(likeness, threshold):
-    return special.expit((likeness - threshold) / _SIGMOID_WIDTH)
-
-
-def variants():
-    """The stages of each variant, by name."""
-
-    def changed(**changes):
-        return stages(load_settings("supervoxel", "paper", **changes))
-
-    return {
-        "published": changed(),
-        "sigmoid": replace(changed(), search=partial(search, relaxation=_sigmoid)),
-        "no-relaxation": changed(relaxation=0),
-        "unguided-filter": changed(filter_smoothness=100),
-        "no-filter": changed(filter_radius=0),
-        "neither": changed(relaxation=0, filter_radius=0),
-    }
-
-
-def searched(method, fixed, moving):
+def searched(changes, fixed, moving):
     """The function that moves fixed points, from the search over the body alone."""
     scans = load_scan(fixed, "the fixed scan"), load_scan(moving, "the moving scan")
     pair = Pair.of(scans, tuple(map(lung_masks, scans)))
+    method = stages(load_settings("supervoxel", "paper", **changes))
     return mover(pair.in_patient(coarse_to_fine(method, "body", pair.body, 0, Progress())[0]).forward)
 
 
@@ -66,9 +51,8 @@ def pleura_errors_mm(thorax, move):
 
 
 def main():
-    methods = variants()
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--only", nargs="+", choices=methods, default=methods)
+    parser.add_argument("--only", nargs="+", choices=VARIANTS, default=VARIANTS)
     parser.add_argument("--pairs", nargs="+", default=(), metavar="PAIR")
     options = parser.parse_args()
     thorax, pairs = breathing_thorax(), [load_pair(source) for source in options.pairs]
@@ -76,8 +60,8 @@ def main():
     rows = []
     for name in options.only:
         errors_mm = [
-            *pleura_errors_mm(thorax, searched(methods[name], thorax.inhale, thorax.exhale)),
-            *(pair.errors_mm(searched(methods[name], pair.fixed, pair.moving)).mean() for pair in pairs),
+            *pleura_errors_mm(thorax, searched(VARIANTS[name], thorax.inhale, thorax.exhale)),
+            *(pair.errors_mm(searched(VARIANTS[name], pair.fixed, pair.moving)).mean() for pair in pairs),
         ]
         rows.append([name, *(f"{error_mm:.2f}" for error_mm in errors_mm)])
     print(markdown_table(header, rows))

@@ -1,4 +1,4 @@
-"""The kernels of the continuous finish and of the assembly, against plain versions."""
+"""The kernels of the continuous refinement and of the assembly, against plain versions."""
 
 import itertools
 
@@ -12,7 +12,7 @@ from lungreg.geometry.field_algebra import field_on, fitted, move_points
 from lungreg.geometry.grid import Grid
 from lungreg.kernels.simd import LANES
 from lungreg.registration.refinement.normal_equations import CURVATURE, cell_spans, normal_equations
-from lungreg.registration.refinement.relaxation import Membrane
+from lungreg.registration.refinement.relaxation import Regulariser
 from lungreg.registration.refinement.warping import warp_cells
 from lungreg.registration.unfolding import LEAST_JACOBIAN, unfolded
 from Testing.Engine.plain_geometry import least_corner_jacobian
@@ -73,7 +73,7 @@ def test_relaxation_solves_the_linear_system(shape):
     expected = np.linalg.solve(data + np.kron(springs, np.eye(3)), data @ start.ravel() - b.ravel())
 
     terms = np.array([blocks[:, i, j] for i, j in BLOCK] + list(b.T), np.float32).reshape(9, *shape)
-    Membrane(stiffness).relax(terms, x, knee, damping, sweeps=80)
+    Regulariser(stiffness).relax(terms, x, knee, damping, sweeps=80)
     np.testing.assert_allclose(x.reshape(3, -1).T.ravel(), expected, atol=1e-3)
 
 

@@ -12,10 +12,8 @@ from lungreg.geometry.field import Field
 from lungreg.geometry.field_algebra import invert, jacobian, move_points
 from lungreg.geometry.grid import Grid
 from lungreg.geometry.resample import resample
-from lungreg.geometry.volume import Volume
 from lungreg.io.images import read_volume
 from lungreg.phantom import breathing_thorax
-from lungreg.registration.supervoxel.adjacency import Supervoxels
 from lungreg.registration.supervoxel.search import Level, relaxed_graph
 from lungreg.registration.supervoxel.symmetry import average_with_inverses
 from lungreg.settings import load_settings
@@ -78,11 +76,8 @@ def test_saved_supervoxels_follow_the_lungs_of_the_fixed_scan(thorax, thorax_fil
 
 @pytest.mark.parametrize(("relaxation", "kept"), [(0, [0, 1, 2]), (0.85, [0, 1]), (0.95, [0])])
 def test_relaxation_drops_the_edges_between_unlike_supervoxels(relaxation, kept):
-    grid = Grid((1, 1, 4))
-    image = Volume(np.array([[[-800, -800, -600, 0]]], np.float32), grid)
-    supervoxels = Supervoxels(Volume(np.arange(4, dtype=np.int32).reshape(grid.shape), grid))
-    level = Level(load_settings("supervoxel", kappa=0.5, relaxation=relaxation), 5, 8, 1, 1)
-    graph = relaxed_graph(level, supervoxels, image, np.greater_equal)
+    level = Level(load_settings("supervoxel", "paper", kappa=0.5, relaxation=relaxation), 5, 8, 1, 1)
+    graph = relaxed_graph(level, np.array([(0, 1), (1, 2), (2, 3)]), np.array([-800, -800, -600, 0]), np.zeros(4))
     onward = graph.heads > graph.tails
     assert graph.tails[onward].tolist() == kept
     assert graph.weights[onward] == pytest.approx(np.array([1, 1 / 2, 1 / 4])[kept] * 0.5 / 10**2)

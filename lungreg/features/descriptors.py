@@ -1,4 +1,4 @@
-"""Images that ignore contrast: a self-similarity descriptor for the search, and local normalisation for the finish."""
+"""Images that ignore contrast: self-similarity for the search, and local normalisation for the refinement."""
 
 from __future__ import annotations
 

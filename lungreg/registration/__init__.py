@@ -1,1 +1,1 @@
-"""The level driver and the continuous finish; `tree` and `supervoxel` supply their stages."""
+"""The level driver and the continuous refinement; `tree` and `supervoxel` supply their stages."""

@@ -82,11 +82,6 @@ class Pose:
         matrix[:3, 3] = self.target_mm - matrix[:3, :3] @ self.centre_mm
         return matrix
 
-    def seen_from(self, placement: Array) -> Pose:
-        """The pose after the second scan has been moved back by a rigid 4×4 map."""
-        back = placement[:3, :3].T
-        return Pose(self.centre_mm, back @ (self.target_mm - placement[:3, 3]), back @ self.rotation, self.stretch)
-
     def move(self, points_mm: Array) -> Array:
         return self.target_mm + (points_mm - self.centre_mm) @ (self.rotation * self.stretch).T
 

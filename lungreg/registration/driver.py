@@ -60,10 +60,15 @@ class Stages[Level, Layer, Answer]:
 
 
 def coarse_to_fine[Answer](
-    stages: Stages[Any, Any, Answer], part: Part, views: tuple[View, View], seed: int, progress: Progress
+    stages: Stages[Any, Any, Answer],
+    part: Part,
+    views: tuple[View, View],
+    seed: int,
+    progress: Progress,
+    start: Motion | None = None,
 ) -> tuple[Motion, list[Answer]]:
     """The motion of a part, and the last level's answers, forward first."""
-    motion = Motion(*(Field.identity(view.grid(1000.0)) for view in views))
+    motion = start or Motion(*(Field.identity(view.grid(1000.0)) for view in views))
     answers: list[Any] = [None, None] if stages.symmetrise else [None]
     levels = stages.levels[part]
     for number, level in enumerate(levels):

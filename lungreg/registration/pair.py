@@ -22,7 +22,7 @@ from lungreg.geometry.resample import regrid
 from lungreg.geometry.scan import Scan
 from lungreg.geometry.volume import Volume
 from lungreg.kernels.threads import parallel_map
-from lungreg.registration.alignment import Outline, Pose, lung_pose, lung_shift_mm
+from lungreg.registration.alignment import Outline, lung_pose, lung_shift_mm
 from lungreg.registration.view import OUTLINE_MM, View, in_box
 from lungreg.settings.registration import Part
 
@@ -30,6 +30,7 @@ _TISSUE_HU = -500
 _LEAST_LUNG_ML = 10
 _TOP_HU = {"lungs": -300, "body": 1000}  # to the lungs, ribs look like any tissue, so that they cannot hold them back
 _LEAST_TURN_DEGREES = 8.0  # the searches follow less, and a scan that is not turned is read more sharply
+_LEAST_STRETCH = 0.11  # along some axis; a tidal breath has less
 _COARSEST_VOXEL_MM, _LARGEST_FRAME_ML = 2.5, 500_000
 
 
@@ -45,17 +46,21 @@ class Pair:
     """Whether the first scan is the user's moving one."""
     size: float
     """The patient's millimetres in one of the frame's."""
-    pose: Pose
-    """What is left of the lungs' best fit in the frame: mostly the stretch of the breath."""
+    breath: Array | None
+    """For a deep breath, the 4×4 stretch along the frame's axes that takes the first lungs nearest to the second."""
 
     @classmethod
-    def of(cls, scans: tuple[Scan, Scan], masks: tuple[Volume, Volume]) -> Pair:
-        """Prepare the fixed and the moving scan, given their lung masks."""
+    def of(
+        cls, scans: tuple[Scan, Scan], masks: tuple[Volume, Volume], lobes: tuple[Volume, Volume] | None = None
+    ) -> Pair:
+        """Prepare the fixed and the moving scan, given their lung masks. Equal lobes have equal labels."""
         size = _size(scans, masks)
         volumes = [round(float(volume_ml(mask)) / size**3, 2) for mask in masks]
         is_tie = volumes[0] == volumes[1]
         is_swapped = _tie_break(scans[0]) < _tie_break(scans[1]) if is_tie else volumes[0] < volumes[1]
-        given = list(zip(scans, masks, strict=True))[:: -1 if is_swapped else 1]
+        given = list(zip(scans, masks, _common(*lobes) if lobes else (None, None), strict=True))[
+            :: -1 if is_swapped else 1
+        ]
         frame = _frame(given[0][0].grid, size)
         first, second = parallel_map(lambda item: _views(*item, frame), given)
         outlines = _outline(*first), _outline(*second)
@@ -67,7 +72,9 @@ class Pair:
             placement = replace(pose, stretch=np.ones(3)).matrix
             second = _views(*given[1], frame @ placement)
         lungs, body = zip(first, second, strict=True)
-        return cls(lungs, body, (frame, frame @ placement), is_swapped, size, pose.seen_from(placement))
+        is_deep = np.abs(np.log(pose.stretch)).max() > _LEAST_STRETCH
+        breath = np.linalg.inv(placement) @ replace(pose, rotation=placement[:3, :3]).matrix if is_deep else None
+        return cls(lungs, body, (frame, frame @ placement), is_swapped, size, breath)
 
     @property
     def voxel_mm(self) -> float:
@@ -80,6 +87,16 @@ class Pair:
 
     def views(self, part: Part) -> tuple[View, View]:
         return self.lungs if part == "lungs" else self.body
+
+    def stretch(self, part: Part) -> Array:
+        """The 4×4 map to the frame from where the part of the second scan is registered."""
+        return self.breath if part == "lungs" and self.breath is not None else np.eye(4)
+
+    def stretched(self, part: Part) -> tuple[View, View]:
+        """The views that are registered. Once a deep breath is undone, vessels look alike and little strain is left."""
+        first, second = self.views(part)
+        is_stretched = part == "lungs" and self.breath is not None
+        return first, second.transformed(np.linalg.inv(self.stretch(part))) if is_stretched else second
 
     def in_patient(self, motion: Motion) -> Motion:
         """Motion in the frame, as the user's fixed-to-moving motion."""
@@ -103,6 +120,12 @@ def _size(scans: tuple[Scan, Scan], masks: tuple[Volume, Volume]) -> float:
     return min(max(subject_size(*masks), round(by_voxels, 3), round(by_extent, 3)), 1.0)
 
 
+def _common(first: Volume, second: Volume) -> list[Volume]:
+    """Two maps of lobes, without the labels that only one of them has."""
+    both = np.intersect1d(first.voxels[::2, ::2, ::2], second.voxels[::2, ::2, ::2])
+    return [Volume(lobes.voxels * np.isin(lobes.voxels, both), lobes.grid) for lobes in (first, second)]
+
+
 def _tie_break(scan: Scan) -> tuple[float, ...]:
     return (
         int(scan.voxels.sum(dtype=np.int64)),
@@ -119,7 +142,7 @@ def _frame(grid: Grid, size: float) -> Array:
     return frame
 
 
-def _views(scan: Scan, mask: Volume, to_patient: Array) -> tuple[View, View]:
+def _views(scan: Scan, mask: Volume, lobes: Volume | None, to_patient: Array) -> tuple[View, View]:
     to_frame = np.linalg.inv(to_patient)
     placed = Volume(scan.voxels, scan.grid.transformed(to_frame))
     outline = Grid.around(placed.grid.corners_mm(), OUTLINE_MM)
@@ -130,10 +153,11 @@ def _views(scan: Scan, mask: Volume, to_patient: Array) -> tuple[View, View]:
         raise InputError(f"The lung mask of {scan.name} holds less than {least_ml:.2g} ml of solid lung.")
     body = np.maximum((regrid(placed, outline).voxels > _TISSUE_HU) & near_box, lungs)
     coverage = scan.coverage and regrid(Volume(scan.coverage.voxels, placed.grid), outline)
+    lobes = lobes and Volume(lobes.voxels, lobes.grid.transformed(to_frame))
     lung_top_hu = _TOP_HU["lungs" if scan.is_hu else "body"]
     return (
-        View(placed, Volume(lungs, outline), lung_top_hu, coverage),
-        View(placed, Volume(body, outline), _TOP_HU["body"], coverage),
+        View(placed, Volume(lungs, outline), lung_top_hu, coverage, lobes),
+        View(placed, Volume(body, outline), _TOP_HU["body"], coverage, lobes),
     )
 
 
@@ -148,6 +172,8 @@ def reframed(motion: Motion, first: Array, second: Array) -> Motion:
 
 def reframed_field(field: Field, here: Array, there: Array) -> Field:
     """A field from `x` to `y` as one from `here @ x` to `there @ y`."""
+    if np.array_equal(here, np.eye(4)) and np.array_equal(there, here):
+        return field
     gap = (there - here) @ field.grid.index_to_mm
     vectors_mm = mapped(field.vectors_mm, there[:3, :3], gap[:3, 3])
     if np.abs(gap[:3, :3]).max() > 1e-12:

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lungreg.geometry.grid import Array, Grid
-from lungreg.geometry.resample import regrid, resample
+from lungreg.geometry.resample import regrid, resample, sample
 from lungreg.geometry.scan import AIR_HU
 from lungreg.geometry.smoothing import box_mean
 from lungreg.geometry.volume import Volume
 
 OUTLINE_MM = 5.0
 """The voxels of a view's region."""
+FISSURE_STIFFNESS = 0.1
+"""The share of its stiffness that an edge keeps between two lobes."""
 
 _MARGIN_MM = 10.0
 _LEAST_CUT = 0.002  # of the region, within a voxel of where the data end
@@ -31,6 +33,8 @@ class View:
     top_hu: float
     coverage: Volume | None = None
     """From 0 to 1, on the region's grid: how much of a voxel is not padding. None if the scan has none."""
+    lobes: Volume | None = None
+    """A label for each lobe, and 0 outside the lungs."""
 
     @cached_property
     def shown(self) -> Volume:
@@ -69,10 +73,28 @@ class View:
         near = box_mean(self.region.voxels > 0.5, round(margin_mm / OUTLINE_MM))
         return resample(Volume(near, self.region.grid), grid).voxels > (0.02 if margin_mm else 0.5)
 
+    def lobes_at(self, points_mm: Array) -> Array:
+        """The lobe of each point `[..., 3]`; 0 for none, or if the lobes are not known."""
+        if not self.lobes:
+            return np.zeros(points_mm.shape[:-1], np.uint8)
+        return sample(self.lobes, points_mm, order="nearest", outside=0)
+
+    def lobes_on(self, grid: Grid) -> Array:
+        """`lobes_at` the points of a grid."""
+        if not self.lobes:
+            return np.zeros(grid.shape, np.uint8)
+        return resample(self.lobes, grid, order="nearest", outside=0).voxels
+
     def transformed(self, matrix: Array) -> View:
         """The view after a 4×4 map of the frame."""
         scan, region = (_transformed(part, matrix) for part in (self.scan, self.region))
-        return replace(self, scan=scan, region=region, coverage=self.coverage and _transformed(self.coverage, matrix))
+        coverage, lobes = (part and _transformed(part, matrix) for part in (self.coverage, self.lobes))
+        return View(scan, region, self.top_hu, coverage, lobes)
+
+
+def across_fissure(first: Array, second: Array) -> Array:
+    """Whether neighbours with these labels lie in different lobes."""
+    return (first != second) & (first > 0) & (second > 0)
 
 
 def in_box(scan: Grid, grid: Grid, margin_mm: float) -> Array:

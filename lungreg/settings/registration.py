@@ -1,4 +1,4 @@
-"""The settings that both methods have: those of the continuous finish."""
+"""The settings that both methods have: those of the continuous refinement."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class RegistrationSettings:
     """A method's class adds its own fields. Their defaults are the `default` preset."""
 
     method: ClassVar[str]
-    maps: ClassVar[tuple[str, ...]] = ("jacobian", "inverse_consistency", "uncertainty")
+    maps: ClassVar[tuple[str, ...]] = ("jacobian", "inverse_consistency", "uncertainty", "adi", "sri")
     """The extra volumes that the method can make."""
     per_level: ClassVar[tuple[str, ...]] = ()
     """The fields that hold one value for each level of the search."""
@@ -27,15 +27,15 @@ class RegistrationSettings:
     preset: str = field(default="default", compare=False)
     lung_finish_mm: tuple[float, ...] = setting(
         (3.0, 1.8, 1.5),
-        "Lung finish voxels",
-        "Voxel size on each level of the continuous finish in the lungs. Empty for no finish.",
+        "Lung refinement voxels",
+        "Voxel size on each level of the continuous refinement in the lungs. Empty for none.",
         unit="mm",
         limits=(0.8, 10),
     )
     body_finish_mm: tuple[float, ...] = setting(
         (4.0, 2.5),
-        "Body finish voxels",
-        "Voxel size on each level of the continuous finish outside the lungs.",
+        "Body refinement voxels",
+        "Voxel size on each level of the continuous refinement outside the lungs.",
         unit="mm",
         limits=(1.5, 10),
     )
@@ -43,10 +43,10 @@ class RegistrationSettings:
         2, "Finest cell", "Voxels between control points on the last level in the lungs.", unit="voxels", choices=(2, 4)
     )
     finish_steps: int = setting(
-        5, "Finish steps", "Gauss-Newton steps on a level; twice as many on the first.", limits=(1, 50)
+        5, "Refinement steps", "Gauss-Newton steps on a level; twice as many on the first.", limits=(1, 50)
     )
     finish_smoothness: float = setting(
-        1.0, "Finish smoothness", "More gives a smoother field, less a closer match.", limits=(0.05, 20)
+        1.0, "Refinement smoothness", "More gives a smoother field, less a closer match.", limits=(0.05, 20)
     )
 
     def __post_init__(self) -> None:

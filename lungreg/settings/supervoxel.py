@@ -21,20 +21,20 @@ class SupervoxelSettings(RegistrationSettings):
         ("body", "lungs", "lungs", "lungs"), "Parts", "What each level of the search covers.", choices=PARTS
     )
     voxel_mm: tuple[float, ...] = setting(
-        (5.0, 7.0, 3.0, 2.5), "Voxels", "Voxel size on each level of the search.", unit="mm", limits=(1, 20)
+        (5.0, 4.0, 3.0, 2.5), "Voxels", "Voxel size on each level of the search.", unit="mm", limits=(1, 20)
     )
     supervoxel_voxels: tuple[int, ...] = setting(
-        (150, 64, 200, 125), "Supervoxel size", "Voxels in a typical supervoxel.", unit="voxels", limits=(8, 10_000)
+        (150, 216, 200, 125), "Supervoxel size", "Voxels in a typical supervoxel.", unit="voxels", limits=(8, 10_000)
     )
     reach_voxels: tuple[float, ...] = setting(
-        (5.0, 7.0, 7.0, 3.0),
+        (5.0, 14.0, 7.0, 3.0),
         "Search radius",
         "Largest displacement tried along each axis (M).",
         unit="voxels",
         limits=(0.25, 60),
     )
     step_voxels: tuple[float, ...] = setting(
-        (1.0, 1.0, 1.0, 1.0),
+        (1.0, 2.0, 1.0, 1.0),
         "Label step",
         "Distance between the displacements tried (d), in whole quarters of a voxel.",
         unit="voxels",
@@ -49,6 +49,12 @@ class SupervoxelSettings(RegistrationSettings):
     )
     slic_rounds: int = setting(3, "SLIC rounds", "Times that voxels are assigned to supervoxels.", limits=(1, 50))
     samples: int = setting(48, "Samples", "Voxels compared in each supervoxel, or 0 for all.", limits=(0, 10_000))
+    patch_sigma_voxels: float = setting(
+        0.9, "Patch size", "Standard deviation of the weights in MIND's patches.", unit="voxels", limits=(0.1, 10)
+    )
+    regularise_total: bool = setting(
+        True, "Regularise the total", "Charge for the earlier levels' displacement too, not only for this level's."
+    )
     kappa: float = setting(0.012, "Regularisation", "Weight of smoothness in the search (kappa).", limits=(1e-4, 1))
     relaxation: float = setting(
         0.85,
@@ -56,11 +62,17 @@ class SupervoxelSettings(RegistrationSettings):
         "Neighbours less alike than this may slide apart (v). 0.85 is a difference of 300 HU; 0 keeps every edge.",
         limits=(0, 0.99),
     )
+    relaxation_width: float = setting(
+        0.0, "Relaxation width", "Width of a sigmoid in place of the threshold, or 0 for none.", limits=(0, 1)
+    )
+    relaxed_share: float = setting(
+        0.1, "Relaxed weight", "Share of its weight that an edge between unlike neighbours keeps.", limits=(0, 1)
+    )
     filter_radius: int = setting(
-        3, "Filter radius", "Radius of the guided filter's window, or 0 for no filter.", unit="voxels", limits=(0, 15)
+        4, "Filter radius", "Radius of the guided filter's window, or 0 for no filter.", unit="voxels", limits=(0, 15)
     )
     filter_smoothness: float = setting(
-        0.004, "Filter smoothness", "More smooths the field across stronger borders (sigma).", limits=(1e-5, 100)
+        0.1, "Filter smoothness", "More smooths the field across stronger borders (sigma).", limits=(1e-5, 100)
     )
     symmetric: bool = setting(False, "Both directions", "Search both ways and average each with the other's inverse.")
 

@@ -39,7 +39,28 @@ class TreeSettings(RegistrationSettings):
     )
     samples: int = setting(64, "Samples", "Voxels compared at each control point (K).", limits=(1, 4096))
     alpha: float = setting(0.2, "Regularisation", "Weight of smoothness in the search (alpha).", limits=(0, 1e4))
+    slip_strain: float = setting(
+        0.4,
+        "Slip strain",
+        "Beyond this strain the regulariser grows only linearly, so that lobes can slide. 0 keeps it quadratic.",
+        limits=(0, 10),
+    )
     trees: int = setting(2, "Trees", "With more than one, marginals are summed over perturbed trees.", limits=(1, 16))
+    tree_edges: str = setting(
+        "image", "Tree edges", "Join neighbours that look alike, or random ones.", choices=("image", "random")
+    )
+    labels: str = setting(
+        "dense",
+        "Labels",
+        "Try every displacement within reach, or only those along the three axes, twice on each level.",
+        choices=("dense", "axial"),
+    )
+    optimiser: str = setting(
+        "tree",
+        "Optimiser",
+        "Min-sum on the tree, or graph cuts between all neighbours, which take far longer.",
+        choices=("tree", "graph-cut"),
+    )
     spline_order: int = setting(1, "Spline order", "B-spline order between control points.", limits=(1, 3))
     symmetric: bool = setting(True, "Both directions", "Search both ways and meet half way.")
     beta: float = setting(

@@ -22,7 +22,7 @@ from lungreg.jobs.register.judging import in_units, judged
 from lungreg.kernels.threads import parallel_map
 from lungreg.progress import Progress
 from lungreg.registration.pair import Pair
-from lungreg.registration.pipeline import find_motion, stages_of
+from lungreg.registration.pipeline import find_motion
 from lungreg.results.registration import Registration
 from lungreg.settings.registration import RegistrationSettings
 
@@ -68,9 +68,9 @@ def register_scans(
 ) -> Registration:
     """`register` for other jobs, which have the fixed and the moving scan read and their lungs found."""
     with progress.stage(0, "Aligning"):
-        pair = Pair.of(scans, lungs)
+        pair = Pair.of(scans, lungs, lobes)
     start = start and pair.in_frame(start)
-    motion, found = find_motion(pair, stages_of(settings, maps), settings, seed, progress.part(0.05, 0.9), start)
+    motion, found = find_motion(pair, settings, progress.part(0.05, 0.9), maps, start, seed)
     return checked_result(
         scans, lungs, pair.in_patient(motion), settings, progress.part(0.9, 1), maps, found, seed, lobes
     )

@@ -1,1 +1,1 @@
-"""The continuous finish, which takes either method from the nearest label to a fraction of a voxel."""
+"""The continuous refinement, which takes either method from the nearest label to a fraction of a voxel."""

@@ -1,4 +1,4 @@
-"""One level of the finish: Gauss-Newton steps on locally normalised images."""
+"""One level of the refinement: Gauss-Newton steps on locally normalised images."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from lungreg.geometry.volume import Volume
 from lungreg.kernels.simd import LANES
 from lungreg.kernels.threads import parallel_map
 from lungreg.registration.refinement.normal_equations import cell_spans, normal_equations
-from lungreg.registration.refinement.relaxation import Membrane
+from lungreg.registration.refinement.relaxation import Regulariser
 from lungreg.registration.refinement.warping import warp_cells
 from lungreg.registration.view import OUTLINE_MM, View
 
@@ -25,15 +25,15 @@ _THIN_SLICE_MM, _BLUR_VOXELS = 2.0, 0.6
 _MARGIN_MM = 5.0  # takes in the part's surface
 _LOSS_SCALE = 2.0
 _KNEE_STRAIN, _POLISH_KNEE_MM = 0.15, 0.3
-_SLACK = 0.3  # of the springs outside the part
+_SLACK = 0.3  # of the stiffness outside the part
 _DAMPING, _HOLD = 3e-4, 1e3
 _SWEEPS = 8
-_CLEAR, _REACH = 0.9, 0.5
+_CLEAR, _REACH = 0.9, 0.5  # a control point needs this share of data, within this share of a cell
 _BONE_HU = 60, 150  # once averaged over a cell
 
 
 @dataclass(frozen=True)
-class FinishLevel:
+class RefinementLevel:
     voxel_mm: float
     cell: int
     """Voxels from one control point to the next."""
@@ -50,7 +50,7 @@ class FinishLevel:
         return self.cell * self.voxel_mm
 
 
-def refine(views: tuple[View, View], field: Field, level: FinishLevel, held: Array | None = None) -> Field:
+def refine(views: tuple[View, View], field: Field, level: RefinementLevel, held: Array | None = None) -> Field:
     """Improve a field whose grid has the level's spacing. Control points that are `held` stay as they are."""
     nodes, voxel_mm, cell = field.grid, level.voxel_mm, level.cell
     voxels = Grid((np.array(nodes.shape) - 1) * cell + (2, 2, 2 + LANES), voxel_mm, nodes.origin_mm - voxel_mm / 2)
@@ -72,16 +72,16 @@ def refine(views: tuple[View, View], field: Field, level: FinishLevel, held: Arr
     stiffness = np.where(in_part, np.float32(level.stiffness), np.float32(level.stiffness * _SLACK))
     if level.bone_stiffening:
         stiffness *= 1 + level.bone_stiffening * _bone_share(views[0], nodes)
-    membrane = Membrane(stiffness)
+    regulariser = Regulariser(stiffness, views[0].lobes_on(nodes) if views[0].lobes else None)
     warped, positions = fixed.voxels.copy(), np.empty_like(x)
     for _ in range(level.steps):
         warp_cells(moving.voxels, np.add(rest, x, out=positions), spans, cell, warped)
         terms = normal_equations(fixed.voxels, warped, has_data, spans, cell, _LOSS_SCALE)
         if held is not None:
             terms[:3] += held * np.float32(_HOLD)
-        membrane.relax(terms, x, _KNEE_STRAIN * cell, _DAMPING, _SWEEPS)
+        regulariser.relax(terms, x, _KNEE_STRAIN * cell, _DAMPING, _SWEEPS)
     if level.polish:
-        membrane.relax(None, x, _POLISH_KNEE_MM / voxel_mm, level.stiffness / level.polish, _SWEEPS)
+        regulariser.relax(None, x, _POLISH_KNEE_MM / voxel_mm, level.stiffness / level.polish, _SWEEPS)
     x *= np.float32(voxel_mm)
     return Field(np.moveaxis(x, 0, -1), nodes)
 

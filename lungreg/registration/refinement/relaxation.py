@@ -15,39 +15,42 @@ from lungreg.geometry.grid import Array, neighbours
 from lungreg.kernels.compiler import inner, kernel
 from lungreg.kernels.simd import LANES, load, padded, root, splat, store
 from lungreg.kernels.threads import parallel_map, parallel_range, thread_count
+from lungreg.registration.view import FISSURE_STIFFNESS, across_fissure
 
 _OVER_RELAXATION = 1.6
 _LEAST_PIECE = 600  # vectors; less is done before another thread wakes
 
 
-class Membrane:
-    """Control points joined by springs that give way under strain."""
+class Regulariser:
+    """Diffusion between neighbouring control points, which gives way under strain and at fissures."""
 
-    def __init__(self, stiffness: Array) -> None:
-        """A spring has the lesser `stiffness[k, j, i]` of its two ends."""
+    def __init__(self, stiffness: Array, lobes: Array | None = None) -> None:
+        """An edge has the lesser `stiffness[k, j, i]` of its two ends, and little of it between two `lobes`."""
         self._shape = depth, height, width = stiffness.shape
         self._steps = np.array([(height | 1) * (width | 1), width | 1, 1])
         self._margin = padded(int(self._steps[0]) // 2 + 1)
         length = padded(-(-depth * int(self._steps[0]) // 2)) + 2 * self._margin
-        self._springs, self._weights, self._x = np.zeros((3, 2, 3, length), np.float32)
+        self._edges, self._weights, self._x = np.zeros((3, 2, 3, length), np.float32)
         self._system = np.zeros((2, 9, length), np.float32)
-        springs = np.zeros((3, *stiffness.shape), np.float32)
+        edges = np.zeros((3, *stiffness.shape), np.float32)
         for axis in range(3):
             first, second = neighbours(axis)
-            np.minimum(stiffness[first], stiffness[second], out=springs[axis][first])
-        self._deal(springs, self._springs)
+            np.minimum(stiffness[first], stiffness[second], out=edges[axis][first])
+            if lobes is not None:
+                edges[axis][first][across_fissure(lobes[first], lobes[second])] *= FISSURE_STIFFNESS
+        self._deal(edges, self._edges)
 
     def relax(self, terms: Array | None, x: Array, knee: float, damping: float, sweeps: int) -> None:
-        """Move `x[3, k, j, i]` by the `d` that minimises `½ dᵀ(H + damping) d + bᵀd` plus the springs' energy.
+        """Move `x[3, k, j, i]` by the `d` that minimises `½ dᵀ(H + damping) d + bᵀd` plus the edges' energy.
 
-        `terms` holds `H` and `b` as `normal_equations` gives them; without, `x` is only smoothed. A spring that `x`
+        `terms` holds `H` and `b` as `normal_equations` gives them; without, `x` is only smoothed. An edge that `x`
         stretches by `s` has its stiffness divided by `sqrt(1 + (s / knee)²)`.
         """
         self._deal(x, self._x)
         parallel_map(lambda colour: colour.fill(0), self._system)
         if terms is not None:
             self._deal(terms, self._system)
-        self._each_point(_soften, self._x, self._springs, np.float32(knee**-2), self._weights)
+        self._each_point(_soften, self._x, self._edges, np.float32(knee**-2), self._weights)
         self._each_point(_invert_blocks, self._x, self._weights, np.float32(damping), self._system)
         for half_sweep in range(2 * sweeps):
             self._each_point(_sweep, self._system, self._weights, half_sweep % 2, self._x)
@@ -93,13 +96,13 @@ def _neighbours(step: int, colour: int, at: int) -> tuple[int, int]:
 
 
 @inner
-def _springs(weights: Array, axis: int, colour: int, at: int, before: int) -> tuple[Any, Any]:
+def _edge_weights(weights: Array, axis: int, colour: int, at: int, before: int) -> tuple[Any, Any]:
     length = weights.shape[2]
     return load(weights, ((1 - colour) * 3 + axis) * length + before), load(weights, (colour * 3 + axis) * length + at)
 
 
 @kernel
-def _soften(start: int, stop: int, steps: Array, x: Array, springs: Array, softness: float, weights: Array) -> None:
+def _soften(start: int, stop: int, steps: Array, x: Array, edges: Array, softness: float, weights: Array) -> None:
     length = x.shape[2]
     for colour in range(2):
         for at in range(start, stop, LANES):
@@ -107,8 +110,8 @@ def _soften(start: int, stop: int, steps: Array, x: Array, springs: Array, softn
             for axis in range(3):
                 d, e, f = _vectors(x, 1 - colour, _neighbours(steps[axis], colour, at)[1])
                 strain = (a - d) * (a - d) + (b - e) * (b - e) + (c - f) * (c - f)
-                spring = (colour * 3 + axis) * length + at
-                store(weights, spring, load(springs, spring) / root(strain * softness + 1))
+                edge = (colour * 3 + axis) * length + at
+                store(weights, edge, load(edges, edge) / root(strain * softness + 1))
 
 
 @kernel
@@ -121,7 +124,7 @@ def _invert_blocks(
         for at in range(start, stop, LANES):
             pull = splat(np.float32(0))
             for axis in range(3):
-                back, ahead = _springs(weights, axis, colour, at, _neighbours(steps[axis], colour, at)[0])
+                back, ahead = _edge_weights(weights, axis, colour, at, _neighbours(steps[axis], colour, at)[0])
                 pull += back + ahead
             s = colour * 9 * n + at
             xx, yy, zz = load(system, s) + damping, load(system, s + n) + damping, load(system, s + 2 * n) + damping
@@ -149,7 +152,7 @@ def _sweep(start: int, stop: int, steps: Array, system: Array, weights: Array, c
         p, q, r = load(system, s + 6 * n), load(system, s + 7 * n), load(system, s + 8 * n)
         for axis in range(3):
             before, after = _neighbours(steps[axis], colour, at)
-            back, ahead = _springs(weights, axis, colour, at, before)
+            back, ahead = _edge_weights(weights, axis, colour, at, before)
             (a, b, c), (d, e, f) = _vectors(x, 1 - colour, before), _vectors(x, 1 - colour, after)
             p, q, r = p + back * a + ahead * d, q + back * b + ahead * e, r + back * c + ahead * f
         xy, xz, yz = load(system, s + 3 * n), load(system, s + 4 * n), load(system, s + 5 * n)

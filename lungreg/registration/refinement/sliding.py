@@ -1,4 +1,4 @@
-"""The finish as a whole: the lungs and the body are refined apart, so that they can slide, and then joined."""
+"""The refinement as a whole: the lungs and the body are refined apart, so that they can slide, and then joined."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from lungreg.geometry.field_algebra import field_on
 from lungreg.progress import Progress
 from lungreg.registration.assembly import joined
 from lungreg.registration.pair import Pair
-from lungreg.registration.refinement.refinement import FinishLevel, refine
+from lungreg.registration.refinement.refinement import RefinementLevel, refine
 from lungreg.settings.registration import Part, RegistrationSettings
 
 _STIFFNESS = {"lungs": 0.016, "body": 0.011}
@@ -20,9 +20,9 @@ _POLISH = {4: 1.2, 2: 2.1}  # by cell
 _FINEST_SHARE = 0.7  # of the scans' voxels; finer levels would fit the interpolation
 
 
-def finish_apart(pair: Pair, part: Part, field: Field, settings: RegistrationSettings, progress: Progress) -> Field:
+def refine_apart(pair: Pair, part: Part, field: Field, settings: RegistrationSettings, progress: Progress) -> Field:
     """All levels of the lungs, or all but the last of the body."""
-    views, levels = pair.views(part), _levels(pair, part, settings)
+    views, levels = pair.stretched(part), _levels(pair, part, settings)
     levels = levels if part == "lungs" else levels[:-1]
     for n, level in enumerate(levels):
         with progress.stage((n / len(levels)) ** 2, f"Refining the {part}"):
@@ -30,20 +30,20 @@ def finish_apart(pair: Pair, part: Part, field: Field, settings: RegistrationSet
     return field
 
 
-def finish_wall(pair: Pair, body: Field, lungs: Field, settings: RegistrationSettings) -> Field:
+def refine_wall(pair: Pair, body: Field, lungs: Field, settings: RegistrationSettings) -> Field:
     """The body's last level, with the lungs held to their own field: the slip goes where the images allow it."""
     level = _levels(pair, "body", settings)[-1]
     both, lung_share = joined(body, lungs, pair.lungs[0], pair.body[0].grid(level.grid_mm))
     return refine(pair.body, both, level, held=lung_share >= 1)
 
 
-def _levels(pair: Pair, part: Part, settings: RegistrationSettings) -> list[FinishLevel]:
+def _levels(pair: Pair, part: Part, settings: RegistrationSettings) -> list[RefinementLevel]:
     voxels_mm = settings.lung_finish_mm if part == "lungs" else settings.body_finish_mm
     cells = [4] * (len(voxels_mm) - 1) + [settings.finest_cell if part == "lungs" else 2]
     finest_mm, steps = _FINEST_SHARE * pair.voxel_mm, settings.finish_steps
     stiffness = _STIFFNESS[part] * settings.finish_smoothness
     levels = [
-        FinishLevel(
+        RefinementLevel(
             max(voxel_mm, finest_mm),
             cell,
             steps,

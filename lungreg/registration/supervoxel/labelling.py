@@ -14,6 +14,7 @@ from lungreg.registration.supervoxel.graph import Graph
 
 _COUPLINGS = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0)  # times the summed weight of a typical node's edges
 _SMOOTHING_SWEEPS = 20
+_NODES_AT_ONCE = 64
 
 
 class Problem(NamedTuple):
@@ -34,6 +35,16 @@ def blank_problem(moves: Array, graph: Graph) -> Problem:
     table = np.zeros((3, padded(count)), np.float32)
     table[:, :count] = moves.T
     return Problem(costs, table, graph)
+
+
+def add_offsets(problem: Problem, offsets: Array) -> None:
+    """Make the edges charge for `f + offsets[node]` in place of `f`. The square's mixed term is a cost of each node."""
+    costs, moves, graph = problem
+    strain = graph.weights[:, None] * (offsets[graph.tails] - offsets[graph.heads])
+    pulls = np.column_stack([np.bincount(graph.tails, part, len(costs)) for part in strain.T]).astype(np.float32)
+    for start in range(0, len(costs), _NODES_AT_ONCE):
+        some = slice(start, start + _NODES_AT_ONCE)
+        costs[some] += np.einsum("nc,cl->nl", 2 * pulls[some], moves)
 
 
 def energy(problem: Problem, labels: Array) -> float:

@@ -42,8 +42,11 @@ def fill_mind_costs(
     cube: LabelCube,
     *,
     most_samples: int | None = None,
+    nodes: Array | None = None,
 ) -> None:
     """Write `costs[supervoxel, label]`, from 0 to 1, from all voxels or from `most_samples` spread over each.
+
+    With the mask `nodes`, only those supervoxels have a row.
 
     Descriptors are never interpolated, which would blur them and so favour some labels. Where steps are fractions of
     a voxel, the moving image is described anew on a grid shifted by each fraction that occurs.
@@ -54,7 +57,7 @@ def fill_mind_costs(
     wider = Grid(np.add(grid.shape, 2 * margin), grid.spacing_mm, grid.to_mm([-margin] * 3), grid.direction)
     run = -(-wider.shape[2] * fractions // stride)
     row = run * stride
-    first, (k, j, i) = _samples(supervoxels, most_samples)
+    first, (k, j, i) = _samples(supervoxels, most_samples, slice(None) if nodes is None else nodes)
     words = fixed_words[k, j, i]
     leftmost = (i + margin) * fractions - cube.steps * stride
     positions = (k * wider.shape[1] + j) * row + leftmost % stride * run + leftmost // stride
@@ -70,14 +73,13 @@ def fill_mind_costs(
             parallel_range(_sum_differences, len(costs), first, words, positions, table, rows, cube.side, costs)
 
 
-def _samples(supervoxels: Supervoxels, most: int | None) -> tuple[Array, Array]:
-    """Where each supervoxel's samples start, and their (k, j, i) as columns."""
-    if most is None:
-        return supervoxels.first, supervoxels.members.T.astype(np.int32)
-    counts = np.minimum(supervoxels.sizes, most)
+def _samples(supervoxels: Supervoxels, most: int | None, nodes: Array | slice) -> tuple[Array, Array]:
+    """Where each node's samples start, and their (k, j, i) as columns."""
+    sizes, starts = supervoxels.sizes[nodes], supervoxels.first[:-1][nodes]
+    counts = sizes if most is None else np.minimum(sizes, most)
     first = np.concatenate([[0], np.cumsum(counts)])
     rank = np.arange(first[-1]) - np.repeat(first[:-1], counts)
-    rows = np.repeat(supervoxels.first[:-1], counts) + (rank + 0.5) * np.repeat(supervoxels.sizes / counts, counts)
+    rows = np.repeat(starts, counts) + (rank + 0.5) * np.repeat(sizes / counts, counts)
     return first, supervoxels.members[rows.astype(int)].T.astype(np.int32)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -10,25 +9,27 @@ import numpy as np
 
 from lungreg.errors import InputError
 from lungreg.features.mind import mind
+from lungreg.geometry.field_algebra import vectors_at
 from lungreg.geometry.grid import Array, Grid
 from lungreg.geometry.resample import resample
 from lungreg.geometry.volume import Volume
 from lungreg.registration.driver import Direction
-from lungreg.registration.missing_data import discount_unseen
+from lungreg.registration.label_terms import Nodes
 from lungreg.registration.supervoxel.adjacency import Supervoxels
 from lungreg.registration.supervoxel.graph import Graph, graph_of
-from lungreg.registration.supervoxel.labelling import blank_problem, coupled_start
+from lungreg.registration.supervoxel.labelling import add_offsets, blank_problem, coupled_start
 from lungreg.registration.supervoxel.mind_cost import LabelCube, fill_mind_costs
 from lungreg.registration.supervoxel.slic import slic
 from lungreg.registration.supervoxel.swap import swap_to_convergence
+from lungreg.registration.view import FISSURE_STIFFNESS, across_fissure
 from lungreg.settings.supervoxel import SupervoxelSettings
 
 INTENSITY_RANGE_HU = 2000.0
 """The paper's threshold and filter take intensities from 0 to 1, which are −1000 to 1000 HU here."""
 
 _CONTRAST_FLOOR_HU = 200.0  # keeps Eq. 5 finite between equal means
-_PATCH_SIGMA_VOXELS = 0.35
 _NOISE_HU = 5.0
+_LEAST_INSIDE = 0.4  # of a supervoxel, for it to be a node
 _MOST_COSTS = 2**28  # 1 GB
 
 
@@ -65,42 +66,63 @@ class Labelling:
 
 
 Task = Direction[Volume, Labelling]
-Relaxation = Callable[[Array, float], Array]
-"""From the likeness of two supervoxels (0 to 1) and the threshold, the share of its weight that their edge keeps."""
 
 
-def search(level: Level, task: Task, relaxation: Relaxation = np.greater_equal) -> Labelling:
+def search(level: Level, task: Task) -> Labelling:
     settings, fixed = level.settings, task.fixed
     supervoxels = Supervoxels(
         slic(fixed, level.supervoxel_voxels, settings.compactness_hu, rounds=settings.slic_rounds)
     )
-    problem = blank_problem(level.cube.moves_mm(fixed.grid), relaxed_graph(level, supervoxels, fixed, relaxation))
+    edges = supervoxels.edges()
+    nodes = supervoxels.means(task.views[0].inside(fixed.grid)) > _LEAST_INSIDE
+    nodes |= not nodes.any()
+    centres_mm, means_hu = supervoxels.centres_mm[nodes], supervoxels.means(fixed.voxels)[nodes]
+    inner_edges = (np.cumsum(nodes) - 1)[edges[nodes[edges].all(axis=1)]]
+    graph = relaxed_graph(level, inner_edges, means_hu, task.views[0].lobes_at(centres_mm))
+    problem = blank_problem(level.cube.moves_mm(fixed.grid), graph)
     fill_mind_costs(
         problem.costs,
         supervoxels,
-        _described(fixed),
-        lambda grid: _described(resample(task.moving, grid, task.prior)),
+        _described(fixed, settings),
+        lambda grid: _described(resample(task.moving, grid, task.prior), settings),
         level.cube,
         most_samples=settings.samples or None,
+        nodes=nodes,
     )
     side, step_mm = level.cube.side, fixed.grid.spacing_mm * level.step_voxels
     tables = problem.costs[:, : side**3].reshape(-1, 1, side, side, side, copy=False)
-    discount_unseen(tables, task.views, task.prior, supervoxels.centres_mm, level.supervoxel_mm, step_mm)
+    Nodes(task.views, task.prior, centres_mm, level.supervoxel_mm, step_mm).adjust(tables)
+    if settings.regularise_total:
+        add_offsets(problem, vectors_at(task.prior, task.prior.grid.to_index(centres_mm)))
     labels = swap_to_convergence(problem, coupled_start(problem))
-    return Labelling(supervoxels, problem.moves.T[labels])
+    return Labelling(supervoxels, _spread(problem.moves.T[labels], nodes, edges))
 
 
-def relaxed_graph(level: Level, supervoxels: Supervoxels, image: Volume, relaxation: Relaxation) -> Graph:
-    """The edges between supervoxels that are alike, with the weights of Eq. 5.
+def relaxed_graph(level: Level, edges: Array, means_hu: Array, lobes: Array) -> Graph:
+    """The edges with the weights of Eq. 5, less what those between unlike supervoxels or lobes lose.
 
     Displacements count in supervoxel widths, so that one kappa serves every level.
     """
-    edges, means_hu = supervoxels.edges(), supervoxels.means(image.voxels)
-    contrast_hu = np.abs(means_hu[edges[:, 0]] - means_hu[edges[:, 1]])
-    weights = level.settings.kappa / level.supervoxel_mm**2 / (1 + contrast_hu / _CONTRAST_FLOOR_HU)
-    weights *= relaxation(1 - contrast_hu / INTENSITY_RANGE_HU, level.settings.relaxation)
+    settings, contrast_hu = level.settings, np.abs(means_hu[edges[:, 0]] - means_hu[edges[:, 1]])
+    weights = settings.kappa / level.supervoxel_mm**2 / (1 + contrast_hu / _CONTRAST_FLOOR_HU)
+    margin = 1 - contrast_hu / INTENSITY_RANGE_HU - settings.relaxation
+    kept = (1 + np.tanh(margin / settings.relaxation_width / 2)) / 2 if settings.relaxation_width else margin >= 0
+    weights *= np.maximum(kept, settings.relaxed_share)
+    weights[across_fissure(*lobes[edges.T])] *= FISSURE_STIFFNESS
     return graph_of(len(means_hu), edges[weights > 0], weights[weights > 0])
 
 
-def _described(image: Volume) -> Array:
-    return mind(image.voxels, patch_sigma_voxels=_PATCH_SIGMA_VOXELS, noise=_NOISE_HU)
+def _spread(moves_mm: Array, nodes: Array, edges: Array) -> Array:
+    """The nodes' displacements for all supervoxels: ring by ring, the others take the mean of their neighbours."""
+    out, known = np.zeros((len(nodes), 3), np.float32), nodes.copy()
+    out[nodes] = moves_mm
+    arcs = np.concatenate([edges, edges[:, ::-1]])
+    while len(arcs := arcs[~known[arcs[:, 1]]]):
+        tails, heads = arcs[known[arcs[:, 0]]].T
+        np.add.at(out, heads, out[tails] / np.bincount(heads)[heads, None])
+        known[heads] = True
+    return out
+
+
+def _described(image: Volume, settings: SupervoxelSettings) -> Array:
+    return mind(image.voxels, patch_sigma_voxels=settings.patch_sigma_voxels, noise=_NOISE_HU)

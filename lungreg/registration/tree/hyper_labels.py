@@ -16,9 +16,9 @@ from lungreg.registration.tree.search import (
     Problem,
     as_update,
     data_costs,
-    image_trees,
     prior_steps,
     solve,
+    spanning_trees,
 )
 
 _LABELS = 5
@@ -41,6 +41,6 @@ def search_with_density(level: Level, problem: Problem) -> Labels:
         costs *= gains.astype(np.float32)[..., None, None, None]
     stiffness = level.stiffness * np.array([level.settings.beta, 1, 1, 1])
     offsets = np.column_stack([lowest / step, prior_steps(level, problem)])
-    labels = solve(costs, image_trees(level, problem), stiffness, offsets)
+    labels = solve(costs, spanning_trees(level, problem), stiffness, offsets, np.array([np.inf, *[level.knee] * 3]))
     nu = lattice.spread((lowest + step * labels[:, 0])[:, None])[..., 0]
     return Labels(as_update(level, lattice, labels), Volume(nu, lattice.grid), step)

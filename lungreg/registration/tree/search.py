@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,16 +15,18 @@ from lungreg.geometry.scan import AIR_HU
 from lungreg.geometry.volume import Volume
 from lungreg.kernels.threads import parallel_map
 from lungreg.registration.driver import Direction
-from lungreg.registration.missing_data import discount_unseen
+from lungreg.registration.label_terms import Nodes
 from lungreg.registration.tree.label_costs import label_costs
 from lungreg.registration.tree.lattice import Lattice
 from lungreg.registration.tree.min_sum import best_labels, min_marginals
-from lungreg.registration.tree.spanning_tree import Tree, minimum_spanning_tree
+from lungreg.registration.tree.spanning_tree import Tree, lattice_edges, minimum_spanning_tree
+from lungreg.registration.view import across_fissure
 from lungreg.settings.tree import TreeSettings
 
 NOISE_HU = 15.0
 _PERTURBATION = 0.6
 _LARGEST_TABLES_GB = 8
+_FORBIDDEN = np.float32(1e7)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,11 @@ class Level:
         """The cost of one step between neighbours (Eq. 2)."""
         return self.settings.alpha * self.step_mm**2 / self.grid_mm
 
+    @property
+    def knee(self) -> float:
+        """The difference between neighbours, in steps, beyond which its cost grows only linearly."""
+        return self.settings.slip_strain * self.grid_mm / self.step_mm or np.inf
+
 
 @dataclass(frozen=True, eq=False)
 class Labels:
@@ -57,23 +63,36 @@ class Labels:
 
 
 Problem = Direction[Lattice, Labels]
-TreeMaker = Callable[[Level, Problem], list[Tree]]
 
 
-def search(level: Level, problem: Problem, trees: TreeMaker) -> Labels:
+def search(level: Level, problem: Problem) -> Labels:
     costs = data_costs(level, problem)[:, 0]
-    labels = solve(costs, trees(level, problem), level.stiffness, prior_steps(level, problem))
+    if level.settings.optimiser == "graph-cut":
+        from lungreg.registration.tree.graph_cut import cut_labels  # loads the other method's kernels
+
+        labels = cut_labels(costs, lattice_edges(problem.fixed.nodes)[0], level.stiffness)
+    else:
+        labels = solve(costs, spanning_trees(level, problem), level.stiffness, prior_steps(level, problem), level.knee)
     return Labels(as_update(level, problem.fixed, labels))
 
 
-def image_trees(level: Level, problem: Problem) -> list[Tree]:
-    """The minimum spanning tree of the fixed image; if more are asked for, trees on perturbed weights."""
-    edges, weights = problem.fixed.edges()
-    count, trees = problem.fixed.count, level.settings.trees
-    if trees == 1:
-        return [minimum_spanning_tree(count, edges, weights)]
-    factors = np.exp(_PERTURBATION * problem.random.standard_normal((trees, len(edges))))
-    return [minimum_spanning_tree(count, edges, (weights + NOISE_HU) * factor) for factor in factors]
+def spanning_trees(level: Level, problem: Problem) -> list[Tree]:
+    """The minimum spanning tree of the fixed image; if more are asked for, trees on perturbed weights.
+
+    Known fissures are crossed last, so that each lobe hangs on the others by one edge.
+    """
+    lattice, trees = problem.fixed, level.settings.trees
+    edges, differences = lattice.edges()
+    if level.settings.tree_edges == "random":
+        weights = problem.random.random((trees, len(edges)))
+    elif trees == 1:
+        weights = differences[None]
+    else:
+        weights = (differences + NOISE_HU) * np.exp(_PERTURBATION * problem.random.standard_normal((trees, len(edges))))
+    if problem.views[0].lobes:
+        lobes = problem.views[0].lobes_on(lattice.grid)[lattice.nodes]
+        weights = weights + across_fissure(*lobes[edges.T]) * weights.max(initial=0)
+    return [minimum_spanning_tree(lattice.count, edges, each) for each in weights]
 
 
 def data_costs(level: Level, problem: Problem, scales: Array | None = None) -> Array:
@@ -101,7 +120,9 @@ def data_costs(level: Level, problem: Problem, scales: Array | None = None) -> A
         values = (values - AIR_HU) * scales[..., None].astype(np.float32) + AIR_HU
     costs = label_costs(values, moving, corners * per_voxel, cube * per_voxel, picks, level.radius, per_step)
     centres_mm = lattice.grid.points_mm(lattice.nodes)
-    discount_unseen(costs, problem.views, problem.prior, centres_mm, level.grid_mm, level.step_mm * level.stretch)
+    Nodes(problem.views, problem.prior, centres_mm, level.grid_mm, level.step_mm * level.stretch).adjust(costs)
+    if level.settings.labels == "axial":
+        costs += _FORBIDDEN * (np.count_nonzero(np.indices(costs.shape[2:]) - level.radius, axis=0) > 1)
     return costs
 
 
@@ -111,16 +132,18 @@ def prior_steps(level: Level, problem: Problem) -> Array:
     return (prior_mm / (level.step_mm * level.stretch))[:, ::-1]
 
 
-def solve(costs: Array, trees: list[Tree], stiffness: Array | float, offsets: Array) -> Array:
+def solve(costs: Array, trees: list[Tree], stiffness: Array | float, offsets: Array, knee: Array | float) -> Array:
     """Labels `[node, axis]`: the exact optimum on one tree, or the least of the marginals of several."""
     if len(trees) == 1:
-        return best_labels(costs, trees[0], stiffness, offsets)
-    marginals = summed_marginals(costs, trees, stiffness, offsets)
+        return best_labels(costs, trees[0], stiffness, offsets, knee)
+    marginals = summed_marginals(costs, trees, stiffness, offsets, knee)
     return np.transpose(np.unravel_index(marginals.reshape(len(costs), -1).argmin(axis=1), costs.shape[1:]))
 
 
-def summed_marginals(costs: Array, trees: list[Tree], stiffness: Array | float, offsets: Array) -> Array:
-    total, *others = parallel_map(lambda tree: min_marginals(costs.copy(), tree, stiffness, offsets), trees)
+def summed_marginals(
+    costs: Array, trees: list[Tree], stiffness: Array | float, offsets: Array, knee: Array | float = np.inf
+) -> Array:
+    total, *others = parallel_map(lambda tree: min_marginals(costs.copy(), tree, stiffness, offsets, knee), trees)
     for marginals in others:
         total += marginals
     return total

@@ -10,7 +10,7 @@ from lungreg.geometry.volume import Volume
 from lungreg.kernels.threads import parallel_map
 from lungreg.registration.driver import Direction
 from lungreg.registration.pair import Pair
-from lungreg.registration.tree.search import Level, Problem, data_costs, image_trees, prior_steps, summed_marginals
+from lungreg.registration.tree.search import Level, Problem, data_costs, prior_steps, spanning_trees, summed_marginals
 from lungreg.registration.tree.stages import pyramid
 from lungreg.registration.view import View
 from lungreg.settings.registration import Part
@@ -38,7 +38,7 @@ def _spread(level: Level, views: tuple[View, View], field: Field, seed: int) -> 
     """The root mean square of the labels' distances from the field, each weighted by its marginal probability."""
     fixed, moving = (pyramid(level, view) for view in views)
     problem: Problem = Direction(fixed, moving, views, field, None, True, np.random.default_rng(seed))
-    trees = image_trees(level, problem)
+    trees = spanning_trees(level, problem)
     energies = summed_marginals(data_costs(level, problem)[:, 0], trees, level.stiffness, prior_steps(level, problem))
     energies = energies.reshape(len(energies), -1)
     odds = np.exp((energies.min(axis=1, keepdims=True) - energies) / np.float32(_TEMPERATURE * len(trees)))
