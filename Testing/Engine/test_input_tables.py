@@ -69,17 +69,23 @@ def workbook(path, **sheets):
         'l,p,s,note\n1.5,-20.25,300,"see note;"\n#9.5,9,9\n-4,5.5,-6.75,"|\t"',
         "x (mm, LPS);y (mm, LPS);z (mm, LPS)\n1,5;-20,25;300\n-4;5,5;-6,75",
         transformix([1.5, -20.25, 300], [-4, 5.5, -6.75]),
+        "# l p s\n1.5 -20.25 300\n-4 5.5 -6.75",
+        "l p s\n1.5\t-20.25\t300\n-4\t5.5\t-6.75",
+        "Landmarks with x y z in mm\nl,p,s\n1.5,-20.25,300\n-4,5.5,-6.75",
+        "frame: LPS\nA, 1.5, -20.25, 300,\nB, -4, 5.5, -6.75,",
         "point\n2\n1.5 -20.25 300\n-4 5.5 -6.75",
         markups({"position": [-1.5, 20.25, 300]}, {"position": [4, -5.5, -6.75]}, coordinateSystem="RAS"),
     ],
-    ids=range(17),
+    ids=range(21),
 )
 def test_every_form_gives_the_same_points(saved, text):
     np.testing.assert_array_equal(load_points(saved(text)).positions_mm, LPS)
     np.testing.assert_array_equal(load_points(saved(text), frame="ras").positions_mm, LPS)
 
 
-@pytest.mark.parametrize("text", ["2\t4\t3\n1\t1\t1\n", "x,y,z\n2,4,3\n1,1,1", "Case 1\n2,0 4,0 3,0\n1,0 1,0 1,0"])
+@pytest.mark.parametrize(
+    "text", ["2\t4\t3\n1\t1\t1\n", "x,y,z\n2,4,3\n1,1,1", "Case 1\n2,0 4,0 3,0\n1,0 1,0 1,0", "2, 4, 3\n1.0, 1.0, 1.0"]
+)
 def test_a_frame_that_the_file_does_not_name_is_asked_for(saved, text):
     file = saved(text, "case1_300_T00_xyz.txt")
     with pytest.raises(InputError, match="does not say what frame") as refusal:
@@ -162,7 +168,7 @@ def test_slicer_reads_our_points_and_we_read_slicers(tmp_path, suffix):
 @pytest.mark.parametrize("name", ["Müller", "é", "Åse – Øst’s", "°"])
 def test_a_table_as_spreadsheets_save_it(saved, encoding, separator, name):
     rows = [
-        "Cohort 1||",
+        "Cohort by patient id",
         "",
         "ID | Fixed mask|Moving",
         f'007|"a, b; {name}.nrrd"|C:\\b.nrrd',

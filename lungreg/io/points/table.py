@@ -21,8 +21,11 @@ _FCSV_STATUS = 14  # the cell, beyond those that the header names, that is 2 for
 
 
 def read_point_text(text: str, what: str) -> Found:
-    text = re.sub(r"(?im)^#\s*columns\s*=\s*", "", text)  # a .fcsv file's header
+    # The headers that Slicer's .fcsv and numpy.savetxt write as comments.
+    text = re.sub(r"(?im)^#\s*(columns\s*=\s*|(?=([a-z][ \t]+){2}[a-z]\s*$))", "", text)
     separator = header_separator(text, lambda cells: bool(header_of(cells, what))) or _number_separator(text)
+    if separator == "\t" and re.search(r"(?im)^ *([a-z] +){2}[a-z] *$", text):  # a header typed above pasted columns
+        separator = " "
     return _points(text_rows(text, separator, what), what)
 
 
@@ -35,7 +38,7 @@ def _number_separator(text: str) -> str:
     """What stands between the first three numbers in a row. The comma comes last, since "1,5 2,5 3,5" is one point."""
     for line in text.split("\n"):
         for separator in () if line.startswith("# ") else "\t;| ,":
-            if _count_numbers([cell.strip().strip('"') for cell in line.split(separator)]) >= 3:
+            if _count_numbers([cell.strip().strip('"') for cell in line.split(separator) if cell[-1:] != ","]) >= 3:
                 return separator
     return ","
 

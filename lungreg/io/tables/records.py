@@ -44,7 +44,7 @@ def read_table(
         rows = workbook_rows(file, what, is_header)
     else:
         text = read_text(file, what)
-        rows = text_rows(text, (header_separator(text, is_header) or ",").replace(" ", ","), what)
+        rows = text_rows(text, header_separator(text, is_header) or ",", what)
     start = next((n for n, row in enumerate(rows) if is_header(row.cells)), None)
     if start is None:
         raise InputError(f"{what} has no header row with the column{'s' * (len(required) > 1)} {', '.join(required)}.")

@@ -32,8 +32,8 @@ def read_text(file: Path, what: str) -> str:
 def header_separator(text: str, is_header: Callable[[list[str]], bool]) -> str | None:
     """What stands between the titles of the header, which is the first line that `is_header` accepts."""
     for line in text.split("\n"):
-        outside_titles = re.sub(r'"[^"]*"|\([^()]*\)|\[[^\[\]]*\]', "", line).strip()
-        separator = max(SEPARATORS + " " * (not set(SEPARATORS) & set(outside_titles)), key=outside_titles.count)
+        outside_titles = re.sub(r'"[^"]*"|\([^()]*\)|\[[^\[\]]*\]', "", line)
+        separator = max(SEPARATORS, key=outside_titles.count)
         if is_header(line.split(separator)):
             return separator
     return None
