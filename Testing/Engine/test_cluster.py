@@ -27,17 +27,16 @@ def test_local_workers_keep_their_limits_listen_on_loopback_and_outlive_a_deadly
             os._exit(1)
         if task == "faulty":
             raise ZeroDivisionError("by design")
+        if task == "listeners":
+            family = [psutil.Process(client), *psutil.Process(client).children(recursive=True)]
+            return {c.laddr.ip for p in family for c in p.net_connections() if c.status == psutil.CONN_LISTEN}
         began = time.time()
         time.sleep(0.1)
         return thread_count(), get_worker().memory_manager.memory_limit, began, time.time()
 
-    answers, hosts = {}, set()
-    for task, answer in Workers(count=1, threads=3, memory_gb=1.5).run(work, ["a", "b", "deadly", "faulty"], no_wait):
-        answers[task] = answer
-        if task == "a":
-            family = [psutil.Process(), *psutil.Process().children(recursive=True)]
-            hosts = {c.laddr.ip for p in family for c in p.net_connections() if c.status == psutil.CONN_LISTEN}
-    assert hosts == {"127.0.0.1"}
+    client, tasks = os.getpid(), ["a", "b", "listeners", "deadly", "faulty"]
+    answers = dict(Workers(count=1, threads=3, memory_gb=1.5).run(work, tasks, no_wait))
+    assert answers["listeners"] == {"127.0.0.1"}
     assert answers["a"][:2] == answers["b"][:2] == (3, 1_500_000_000)
     first, second = sorted(answers[task][2:] for task in "ab")
     assert first[1] <= second[0], "one task at a time, although the worker has three threads"
