@@ -1,15 +1,15 @@
 """The scans that a user chose, and their place in a result."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import slicer
 
 from lungreg.errors import InputError
-from LungRegLib.Nodes.Dicom import sourceFile
+from LungRegLib.Nodes.Dicom import markCopy, originOf
 from LungRegLib.Nodes.Scene import Node
-from LungRegLib.Nodes.Volumes import Part, addVolume, isProxy, nameOf, split, volumeFromNode, voxelsOf
+from LungRegLib.Nodes.Volumes import Part, addVolume, nameOf, placesOf, playedFrame, split, volumeFromNode
+from LungRegLib.Nodes.Voxels import voxelsOf
 from LungRegLib.Process.Handover import Shown
 from LungRegLib.Result import Result
 
@@ -21,12 +21,12 @@ class ChosenScan:
         volume = volumeFromNode(part, name)
         node, frame = split(part)
         self.source = node
-        self.shown = Shown(volume.voxels, volume.grid, nameOf(part), sourceFile(node) if frame is None else None)
-        self._isStored = (
-            frame is None and not isProxy(node) and np.may_share_memory(volume.voxels, voxelsOf(node.GetImageData()))
-        )
-        if frame is None and isProxy(node):
-            self.shown = replace(self.shown, voxels=volume.voxels.copy())
+        voxels = volume.voxels.copy() if playedFrame(part) else volume.voxels
+        origin = originOf(part)
+        starts = placesOf(part, origin.indices)
+        self.shown = Shown(voxels, volume.grid, nameOf(part), origin.file, starts)
+        self.origin = origin.ofCopy(volume.grid, starts)
+        self._isStored = frame is None and np.may_share_memory(voxels, voxelsOf(node.GetImageData()))
 
     def record(self, result: Result, role: str) -> Node:
         """Give the scan its role. A frame, or a scan that had to be resampled, becomes a node of its own."""
@@ -34,7 +34,9 @@ class ChosenScan:
             result.refer(role, self.source, self.shown)
             return self.source
         name = self.shown.name + " (as registered)" * (self.shown.name == self.source.GetName())
-        return result.add(role, addVolume(self.shown, name, autoWindow=True), self.shown)
+        copy = addVolume(self.shown, name, autoWindow=True)
+        markCopy(copy, [self.origin])
+        return result.add(role, copy, self.shown)
 
 
 def partsOf(scans: Node | Sequence[Part]) -> list[Part]:

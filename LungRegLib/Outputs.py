@@ -145,6 +145,7 @@ def addPhases(answer: Answers.Cycle, given: Sequence[ChosenScan], sequence: Node
         values = answer.labels
         frames = (_frame(slicer.vtkMRMLScalarVolumeNode, setVolume, scan.shown) for scan in scans)
         sequence = result.file(Sequences.addSequence(zip(values, frames, strict=True), "Phases"))
+        Dicom.markCopy(sequence, [scan.origin for scan in scans])
     browser = browserOf(sequence) or addNode("vtkMRMLSequenceBrowserNode", result.name)
     result.refer("browser", browser)
     result.refer("playingScan", Sequences.play(sequence, browser))

@@ -1,5 +1,6 @@
 """A call of the logic, read as its job's declaration says: each input from the kind of node that it takes."""
 
+import functools
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import MISSING
@@ -35,6 +36,7 @@ class Request:
         self.name, self.kind, self._withMaps = name, job_class(name), withMaps
         self.scans: dict[str, list[ChosenScan]] = {}
         """By option, the scans as the views showed them."""
+        self._checks: list[Callable[[], object]] = []
         declared = {spelling: option for option in self.kind.options() for spelling in (option.name, keywordOf(option))}
         self._given = {declared[key].name if key in declared else key: value for key, value in keywords.items()}
         self.arguments = dict(self._given)
@@ -54,7 +56,7 @@ class Request:
 
     def start(self, finish: Callable[[Any], Any]) -> Job:
         """`finish` turns the worker's answer into the job's result."""
-        return Job(self.name, self.arguments, finish, output=self.arguments.get("output"))
+        return Job(self.name, self.arguments, finish, output=self.arguments.get("output"), checks=self._checks)
 
     def _values(self, option: Option, value: Any) -> object:
         if option.count == "two":
@@ -111,13 +113,14 @@ class Request:
     def _result(self, result: Result) -> ShownResult:
         if not isinstance(result, Result) or result.transforms:
             raise InputError("This needs the result of `register` or `ventilation`.")
+        volume = functools.partial(result.volume, later=self._checks)
         return ShownResult(
             result.summary,
-            [result.scan(role) for role in ("fixed", "moving")],
-            [result.volume(role) for role in ("fixedLungs", "movingLungs")],
+            [result.scan(role, self._checks) for role in ("fixed", "moving")],
+            [volume(role) for role in ("fixedLungs", "movingLungs")],
             result.motion(),
-            {role: result.volume(role) for role in ("ventilation", "reliability") if result.recall(role)},
-            {key: result.volume(role) for key, role in MAP_ROLES.items() if self._withMaps and getattr(result, role)},
+            {role: volume(role) for role in ("ventilation", "reliability") if result.recall(role)},
+            {key: volume(role) for key, role in MAP_ROLES.items() if self._withMaps and getattr(result, role)},
         )
 
 

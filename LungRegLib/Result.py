@@ -2,19 +2,20 @@
 
 import json
 import zlib
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import slicer
 
 from lungreg.errors import InputError
 from lungreg.geometry.field import Motion
 from lungreg.geometry.grid import Array, Grid
 from lungreg.geometry.volume import Volume
-from lungreg.results.inputs import checksum
-from LungRegLib.Nodes.Dicom import sourceFile
+from LungRegLib.Nodes.Dicom import originOf
 from LungRegLib.Nodes.Scene import Node, hierarchy, parentItem
 from LungRegLib.Nodes.Transforms import fieldFromNode
-from LungRegLib.Nodes.Volumes import voxelsOf
+from LungRegLib.Nodes.Voxels import checksumOf, voxelsOf
 from LungRegLib.Process.Handover import Shown
 
 MARK = "LungRegistration.Result"
@@ -112,7 +113,7 @@ class Result:
         """Give a node a role. If a later job will need its voxels, `volume` is what they are now."""
         self.node.SetNodeReferenceID(role, node and node.GetID())
         if volume:
-            self.remember(**{role: [volume.grid.index_to_mm.tolist(), checksum(volume.voxels)]})
+            self.remember(**{role: [volume.grid.index_to_mm.tolist(), checksumOf(volume.voxels)]})
 
     def add(self, role: str, node: Node, volume: Volume | None = None) -> Node:
         self.refer(role, self.file(node), volume)
@@ -123,20 +124,32 @@ class Result:
             return node
         raise InputError(f'"{self.name}" has no {role} node. It was not asked for, or has been deleted.')
 
-    def volume(self, role: str) -> Volume:
-        """A volume where it lay when the job ran, whichever transform it has been put under since."""
-        node = self.required(role)
-        matrix, expected = self.recall(role)
-        if node.GetImageData():
-            stored = voxelsOf(node.GetImageData())
-            for voxels in (stored, stored[::-1]):  # Slicer reverses a left-handed volume's slices when it loads it
-                if _isAsRecorded(voxels, expected):
-                    return Volume(voxels, Grid.from_matrix(voxels.shape, matrix))
-        raise InputError(f'"{node.GetName()}" has been changed since "{self.name}" was made. Press Apply again.')
+    def volume(self, role: str, later: list[Callable[[], object]] | None = None) -> Volume:
+        """A volume where it lay when the job ran, whichever transform it has been put under since.
 
-    def scan(self, role: str) -> Shown:
-        volume, node = self.volume(role), self.required(role)
-        return Shown(volume.voxels, volume.grid, node.GetName(), sourceFile(node))
+        One that has been changed is refused. That takes a pass over its voxels, which may be left for `later`.
+        """
+        node = self.required(role)
+        matrix, recorded = self.recall(role)
+
+        def verified(*orders: Array) -> Array:
+            for voxels in orders:
+                if _isAsRecorded(voxels, recorded):
+                    return voxels
+            raise InputError(f'"{node.GetName()}" has been changed since "{self.name}" was made. Press Apply again.')
+
+        voxels = voxelsOf(node.GetImageData()) if node.GetImageData() else verified()
+        if later is None or np.linalg.det(matrix) < 0:
+            voxels = verified(voxels, voxels[::-1])  # Slicer reverses a left-handed volume's slices when it loads it
+        else:
+            later.append(lambda: verified(voxels))
+        return Volume(voxels, Grid.from_matrix(voxels.shape, matrix))
+
+    def scan(self, role: str, later: list[Callable[[], object]] | None = None) -> Shown:
+        volume, node = self.volume(role, later), self.required(role)
+        origin = originOf(node)
+        starts = None if origin.indices is None else volume.grid.to_mm(origin.indices)
+        return Shown(volume.voxels, volume.grid, node.GetName(), origin.file, starts)
 
     def motion(self) -> Motion:
         return Motion(*(fieldFromNode(self.required(role)) for role in ("movingToFixed", "fixedToMoving")))
@@ -144,5 +157,5 @@ class Result:
 
 def _isAsRecorded(voxels: Array, recorded: str | list[int]) -> bool:
     if isinstance(recorded, str):
-        return checksum(voxels) == recorded
+        return checksumOf(voxels) == recorded
     return [*voxels.shape, zlib.crc32(voxels[::2, ::3, ::3].tobytes())] == recorded  # as release 0.1 saved it

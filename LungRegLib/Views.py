@@ -13,7 +13,8 @@ from lungreg.geometry.volume import Volume
 from LungRegLib import Colours
 from LungRegLib.Nodes.Scene import Node, removeVolume
 from LungRegLib.Nodes.Tables import showChart, showTable
-from LungRegLib.Nodes.Volumes import addColourVolume, addVolume, flipped, imageOf, nearestOn, volumeFromNode
+from LungRegLib.Nodes.Volumes import addColourVolume, addVolume, flipped, nearestOn, volumeFromNode
+from LungRegLib.Nodes.Voxels import imageOf
 from LungRegLib.Result import Result
 
 _TEMPORARY = "LungRegistration.View"

@@ -11,7 +11,8 @@ from lungreg.geometry.segment import Segment, unused_name
 from lungreg.geometry.volume import Volume
 from lungreg.io.files import describe
 from LungRegLib.Nodes.Scene import Node, addNode
-from LungRegLib.Nodes.Volumes import FLIP, Part, imageOf, split, volumeFromNode, volumeInWorld
+from LungRegLib.Nodes.Volumes import FLIP, Part, split, volumeFromNode, volumeInWorld
+from LungRegLib.Nodes.Voxels import imageOf
 
 _LABELMAP = "Binary labelmap"
 

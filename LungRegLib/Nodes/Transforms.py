@@ -10,7 +10,8 @@ from lungreg.errors import InputError
 from lungreg.geometry.field import Field
 from lungreg.geometry.grid import Grid
 from LungRegLib.Nodes.Scene import Node, addNode
-from LungRegLib.Nodes.Volumes import FLIP, extentOf, flipped, imageOf, voxelsOf
+from LungRegLib.Nodes.Volumes import FLIP, extentOf, flipped
+from LungRegLib.Nodes.Voxels import imageOf, voxelsOf
 
 INTERPOLATION = "LungRegistration.Interpolation"
 """Marks our transforms, and sequences of them. Slicer loads every grid as cubic, which overshoots where lungs slide."""

@@ -5,19 +5,21 @@ from typing import Any
 import numpy as np
 import slicer
 import vtk
-from vtk.util import numpy_support
 
 from lungreg.errors import InputError
 from lungreg.geometry.grid import Array, Grid
 from lungreg.geometry.volume import Volume
+from lungreg.io.dicom import spacing
 from lungreg.io.files import describe
 from LungRegLib.Nodes.Scene import Node, addNode
+from LungRegLib.Nodes.Voxels import imageOf, voxelsOf
 
 Part = Any
 """A node; or a pair that names a part of one: (sequence, frame number), or (segmentation, segment name or names)."""
 
 FLIP = np.diag([-1.0, -1.0, 1.0, 1.0])
 """RAS to LPS, and back."""
+_UNMOVED_MM = 0.1
 
 
 def flipped(points: Array) -> Array:
@@ -29,9 +31,15 @@ def split(part: Part) -> tuple[Node, Any]:
     return part if isinstance(part, tuple) else (part, None)
 
 
-def isProxy(node: Node) -> bool:
-    """Whether a sequence browser replaces the node's voxels as it plays."""
-    return slicer.modules.sequences.logic().GetFirstBrowserNodeForProxyNode(node) is not None
+def playedFrame(part: Part) -> Part | None:
+    """The frame that a node shows, if a sequence browser replaces its voxels as it plays."""
+    node, frame = split(part)
+    browser = frame is None and slicer.modules.sequences.logic().GetFirstBrowserNodeForProxyNode(node)
+    if not browser:
+        return None
+    sequence = browser.GetSequenceNode(node)
+    value = browser.GetMasterSequenceNode().GetNthIndexValue(max(browser.GetSelectedItemNumber(), 0))
+    return sequence, max(sequence.GetItemNumberFromIndexValue(value, False), 0)
 
 
 def nameOf(part: Part) -> str:
@@ -55,13 +63,9 @@ def volumeFromNode(part: Part, name: str, *, labels: bool = False) -> Volume:
     node, frame = split(part)
     if not isinstance(node, slicer.vtkMRMLNode):
         raise InputError(f"{describe(name)} must be a node, not {node!r}.")
-    shown = node
-    if node.IsA("vtkMRMLSequenceNode"):
-        count = node.GetNumberOfDataNodes()
-        if frame not in range(count):
-            raise InputError(f"{describe(name)} is a sequence of {count} frames: give it as (sequence, frame from 0).")
-        browser = browserOf(node)
-        shown, node = browser and browser.GetProxyNode(node), node.GetNthDataNode(frame)
+    if node.IsA("vtkMRMLSequenceNode") and frame not in range(count := node.GetNumberOfDataNodes()):
+        raise InputError(f"{describe(name)} is a sequence of {count} frames: give it as (sequence, frame from 0).")
+    node, parent = _storedAndParent(part)
     image = node.GetImageData() if node.IsA("vtkMRMLVolumeNode") else None
     if image is None or not image.GetNumberOfPoints():
         raise InputError(f'{describe(name)}, "{node.GetName()}", holds no image.')
@@ -69,9 +73,35 @@ def volumeFromNode(part: Part, name: str, *, labels: bool = False) -> Volume:
         raise InputError(
             f'{describe(name)}, "{node.GetName()}", has several values a voxel. Load a 4DCT as a sequence.'
         )
+    return volumeInWorld(image, _ijkToRas(node), parent, labels=labels)
+
+
+def _storedAndParent(part: Part) -> tuple[Node, Node | None]:
+    """The node that holds the voxels, and the transform that the views show them under."""
+    node, frame = split(part)
+    if not node.IsA("vtkMRMLSequenceNode"):
+        return node, node.GetParentTransformNode() if node.IsA("vtkMRMLTransformableNode") else None
+    browser = browserOf(node)
+    proxy = browser and browser.GetProxyNode(node)
+    return node.GetNthDataNode(frame), proxy and proxy.GetParentTransformNode()
+
+
+def _ijkToRas(node: Node) -> Any:
     matrix = vtk.vtkMatrix4x4()
     node.GetIJKToRASMatrix(matrix)
-    return volumeInWorld(image, matrix, shown and shown.GetParentTransformNode(), labels=labels)
+    return matrix
+
+
+def placesOf(part: Part, indices: Array | None = None) -> Array:
+    """Where the views show these (i, j, k) of a volume; by default, the first voxel of each slice."""
+    node, parent = _storedAndParent(part)
+    if indices is None:
+        indices = np.outer(range(node.GetImageData().GetDimensions()[2]), (0, 0, 1))
+    toWorld = vtk.vtkGeneralTransform()
+    if parent:
+        parent.GetTransformToWorld(toWorld)
+    toWorld.Concatenate(_ijkToRas(node))
+    return flipped(np.array([toWorld.TransformPoint(index) for index in indices.astype(float).tolist()]))
 
 
 def volumeInWorld(image: Any, ijkToRas: Any, parent: Node | None, *, labels: bool) -> Volume:
@@ -86,6 +116,9 @@ def volumeInWorld(image: Any, ijkToRas: Any, parent: Node | None, *, labels: boo
         world = local.transformed(FLIP @ slicer.util.arrayFromTransformMatrix(parent, toWorld=True))
         if np.allclose(world.direction.T @ world.direction, np.eye(3), atol=1e-4):
             return Volume(voxels, world)
+    if (heights := _sliceHeights(local, parent)) is not None:
+        even = _evenlySpaced(Volume(voxels, local), heights, labels)
+        return Volume(even.voxels, even.grid.transformed(FLIP))
     toWorld, fromWorld = vtk.vtkGeneralTransform(), vtk.vtkGeneralTransform()
     parent.GetTransformToWorld(toWorld)
     parent.GetTransformFromWorld(fromWorld)
@@ -99,9 +132,41 @@ def volumeInWorld(image: Any, ijkToRas: Any, parent: Node | None, *, labels: boo
     return Volume(_resampled(voxels, reading, world, labels, outside), world.transformed(FLIP))
 
 
-def voxelsOf(image: Any) -> Array:
-    values = numpy_support.vtk_to_numpy(image.GetPointData().GetScalars())
-    return values.reshape(*image.GetDimensions()[::-1], *values.shape[1:])
+def _sliceHeights(local: Grid, parent: Node) -> Array | None:
+    """Along the slice axis, if the parent is the acquisition transform that Slicer gives unevenly spaced DICOM.
+
+    That is a grid through the corners of each slice. None if it is anything else, or also mends a gantry's tilt.
+    """
+    transform = parent.GetTransformToParentAs("vtkOrientedGridTransform", False)
+    if transform is None or parent.GetParentTransformNode():
+        return None
+    transform.Update()
+    corners = transform.GetDisplacementGrid()
+    if transform.GetInverseFlag() or corners.GetDimensions() != (2, 2, local.shape[0]):
+        return None
+    shifts = voxelsOf(corners) @ local.direction
+    along = shifts[:, 0, 0, 2]
+    heights = np.arange(local.shape[0]) * local.spacing_mm[2] + along
+    isAlong = np.abs(shifts - along[:, None, None, None] * (0, 0, 1)).max() < _UNMOVED_MM
+    isOwn = np.allclose(corners.GetOrigin(), local.origin_mm, atol=_UNMOVED_MM)
+    return heights if isAlong and isOwn and (np.diff(heights) > 0).all() else None
+
+
+def _evenlySpaced(stored: Volume, heights: Array, labels: bool) -> Volume:
+    """As the engine reads such a series. Positions that were only rounded leave the voxels as they are."""
+    grid = stored.grid
+    if np.abs(heights - np.arange(len(heights)) * grid.spacing_mm[2]).max() < _UNMOVED_MM:
+        return stored
+    isEven = spacing.is_even(heights)
+    wanted = np.linspace(heights[0], heights[-1], len(heights) if isEven else spacing.even_count(heights))
+    if isEven:
+        voxels = stored.voxels
+    elif labels:
+        voxels = stored.voxels[np.abs(wanted[:, None] - heights).argmin(axis=1)]
+    else:
+        voxels = spacing.interpolated(stored.voxels, heights, wanted)
+    origin = grid.origin_mm + heights[0] * grid.direction[:, 2]
+    return Volume(voxels, Grid(voxels.shape, (*grid.spacing_mm[:2], wanted[1] - wanted[0]), origin, grid.direction))
 
 
 def extentOf(grid: Grid) -> list[int]:
@@ -114,16 +179,8 @@ def _gridAround(local: Grid, toWorld: Any) -> Grid:
     moved = np.array([toWorld.TransformPoint(point) for point in local.to_mm(index).tolist()])
     steps = np.linalg.lstsq(index - index.mean(axis=0), moved - moved.mean(axis=0), rcond=None)[0].T
     left, _, right = np.linalg.svd(steps)
-    spacing = np.where(local.size > 1, np.linalg.norm(steps, axis=0), local.spacing_mm)
-    return Grid.around(moved, spacing, left @ right)
-
-
-def imageOf(voxels: Array) -> Any:
-    """A copy of `[k, j, i]` or `[k, j, i, component]`, in index space."""
-    image = vtk.vtkImageData()
-    image.SetDimensions(voxels.shape[2::-1])
-    image.GetPointData().SetScalars(numpy_support.numpy_to_vtk(voxels.reshape(-1, *voxels.shape[3:]), deep=True))
-    return image
+    lengths = np.where(local.size > 1, np.linalg.norm(steps, axis=0), local.spacing_mm)
+    return Grid.around(moved, lengths, left @ right)
 
 
 def nearestOn(volume: Volume, grid: Grid, outside: float = 0) -> Array:
@@ -151,8 +208,7 @@ def _resampled(voxels: Array, reading: Any, grid: Grid, nearest: bool, outside: 
 
 def setVolume(node: Node, volume: Volume) -> None:
     node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(FLIP @ volume.grid.index_to_mm))
-    narrower = {"bool": np.uint8, "int64": np.int32}.get(volume.voxels.dtype.name, volume.voxels.dtype)
-    slicer.util.updateVolumeFromArray(node, volume.voxels.astype(narrower, copy=False))
+    node.SetAndObserveImageData(imageOf(volume.voxels))
 
 
 def addVolume(

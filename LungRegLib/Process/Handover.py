@@ -4,8 +4,8 @@ Unlike a pickle, this holds when the two processes have different versions of Nu
 """
 
 import dataclasses
-import itertools
 import json
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from lungreg.analysis.checks.verdict import Check
 from lungreg.analysis.table import Column, Table
 from lungreg.errors import InputError
 from lungreg.geometry.field import Field, Motion
-from lungreg.geometry.grid import Grid
+from lungreg.geometry.grid import Array, Grid
 from lungreg.geometry.segment import Segment
 from lungreg.geometry.volume import Volume
 from lungreg.results.format import Summary
@@ -42,6 +42,8 @@ class Shown(Volume):
     name: str
     dicomFile: Path | str | None = None
     """One file of the series that the node was read from."""
+    sliceStarts: Array | None = None
+    """Where the views show the first pixel of each of its images, if the voxels' own slices do not say."""
 
 
 @handed
@@ -64,16 +66,17 @@ class ShownResult:
     maps: dict[str, Volume]
 
 
-def send(value: Any, path: Path) -> None:
-    """Write `value`. The JSON file appears last, so whoever finds it finds the arrays complete."""
-    numbers, names = itertools.count(), {cls: name for name, cls in _CLASSES.items()}
+def sending(value: Any, path: Path) -> Iterator[Array]:
+    """Write `value`, and pause after each array. The JSON file appears last, so whoever finds it finds them all."""
+    names = {cls: name for name, cls in _CLASSES.items()}
+    arrays: dict[str, Array] = {}
 
     def encode(item: Any) -> Any:
         if known := next((cls for cls in type(item).__mro__ if cls in names), None):
             return {_TYPE: names[known]} | {part.name: getattr(item, part.name) for part in dataclasses.fields(known)}
         if isinstance(item, np.ndarray):
-            name = f"{path.stem}-{next(numbers)}.npy"
-            np.save(path.with_name(name), item)
+            name = f"{path.stem}-{len(arrays)}.npy"
+            arrays[name] = item
             return {_TYPE: "array", "file": name}
         if isinstance(item, np.generic):
             return item.item()
@@ -81,20 +84,36 @@ def send(value: Any, path: Path) -> None:
             return str(item.expanduser().absolute())
         raise InputError(f"A {type(item).__name__} is not expected here.")
 
+    text = json.dumps(value, default=encode)
+    for name, array in arrays.items():
+        np.save(path.with_name(name), array)
+        yield array
     partial = path.with_suffix(".partial")
-    partial.write_text(json.dumps(value, default=encode), "ascii")
+    partial.write_text(text, "ascii")
     partial.replace(path)
 
 
-def receive(path: Path) -> Any:
-    """Read what `send` wrote. The arrays leave the disk as they are read."""
+def send(value: Any, path: Path) -> None:
+    for _ in sending(value, path):
+        pass
+
+
+def arraysOf(path: Path) -> Iterator[tuple[str, Array]]:
+    """The arrays that were sent with a value, by name. They leave the disk as they are read."""
+    for file in list(path.parent.glob(f"{path.stem}-*.npy")):
+        array = np.load(file)
+        file.unlink()
+        yield file.name, array
+
+
+def receive(path: Path, arrays: Mapping[str, Array] | None = None) -> Any:
+    """Read what `send` wrote, with its `arrays` if those have been read already."""
+    read = dict(arraysOf(path)) if arrays is None else arrays
 
     def decode(item: dict[str, Any]) -> Any:
         kind = item.pop(_TYPE, None)
         if kind == "array":
-            array = np.load(path.with_name(item["file"]))
-            path.with_name(item["file"]).unlink()
-            return array
+            return read[item["file"]]
         return _CLASSES[kind](**item) if kind else item
 
     return json.loads(path.read_text("ascii"), object_hook=decode)

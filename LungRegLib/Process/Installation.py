@@ -38,7 +38,7 @@ def isInstalled() -> bool:
 
 
 def askToInstall() -> None:
-    names = ", ".join(Requirement(line).name for line in Packages.requirements())
+    names = ", ".join(dict.fromkeys(Requirement(line).name for line in Packages.requirements()))
     question = (
         f"LungRegistration needs these Python packages: {names}.\n\n"
         f"Download and install them now? They take about 0.7 GB in\n{packagesFolder().parent}\n"

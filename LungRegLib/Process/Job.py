@@ -11,9 +11,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import slicer
 
@@ -22,18 +22,26 @@ from lungreg.io.output import remove_abandoned
 from lungreg.jobs import job_class
 from lungreg.progress import ProgressCallback
 from LungRegLib.Nodes.Scene import allOrNothing
+from LungRegLib.Nodes.Voxels import checksumOf, readyForNode
 from LungRegLib.Process import Handover, Installation, Packages
 from LungRegLib.Process.Installation import Cancelled
 
 WORKER = Path(__file__).with_name("Worker.py")
 _DYING_S = 0.4
+_TURN_S = 0.05
+"""After this long, a poll starts no further step, and the application gets its turn."""
+_START = (
+    "import json, runpy, sys; sys.argv = json.loads(bytes.fromhex(sys.argv[1])); "
+    "runpy.run_path(sys.argv[0], run_name='__main__')"
+)
 
 
 class Job:
     """Starts the job `name` in the worker. Whoever holds the job calls `poll` until it is done, or `wait`.
 
     `finish` turns the worker's answer into the job's result; nothing touches the scene before it. `output` is what
-    the worker will write for the user. `install` skips the question of first use.
+    the worker will write for the user. `install` skips the question of first use. `checks` raise if an input
+    cannot be used. Large volumes take a while to check, write and read, so each of those is a step of its own.
     """
 
     def __init__(
@@ -43,6 +51,7 @@ class Job:
         finish: Callable[[Any], Any],
         *,
         output: Path | None = None,
+        checks: Iterable[Callable[[], object]] = (),
         install: bool = False,
         wheels: Path | None = None,
     ) -> None:
@@ -56,20 +65,16 @@ class Job:
         packages = Installation.packagesFolder()
         mode = ["use"] if installed else ["install", *([str(wheels)] if wheels else [])]
         with contextlib.ExitStack() as cleanUp:
-            try:
+            with _startingErrors():
                 self._folder = Path(tempfile.mkdtemp(prefix="LungRegistration-", dir=slicer.app.temporaryPath))
                 for folder in (self._folder, Packages.stagingFolder(packages, self._folder)):
                     cleanUp.callback(shutil.rmtree, folder, ignore_errors=True)
                 for folder in (output, output.parent) if output else ():
                     cleanUp.callback(remove_abandoned, folder.expanduser())
                 self.process = _launch(self._folder, [str(packages), *mode])
-                cleanUp.callback(_kill, self.process)
-                Handover.send({"job": name, "arguments": arguments}, self._folder / "request.json")
-            except OSError as error:
-                place = slicer.app.temporaryPath
-                raise errors.OutputError(
-                    f"The job could not be started in {place}. Is the disk full? ({error})"
-                ) from None
+            cleanUp.callback(_kill, self.process)
+            self._steps = self._run(arguments, checks)
+            self._advance()
             scene = slicer.mrmlScene
             cleanUp.callback(scene.RemoveObserver, scene.AddObserver(scene.StartCloseEvent, lambda *_: self.cancel()))
             self._cleanUp = cleanUp.pop_all()
@@ -80,14 +85,12 @@ class Job:
             return True
         with contextlib.suppress(FileNotFoundError, IndexError):  # nothing has been reported yet
             self.share, self.stage = json.loads((self._folder / "progress.jsonl").read_text("ascii").split("\n")[-2])
-        if self.process.poll() is not None:
-            self.done = True
-            with self._cleanUp:
-                try:
-                    with allOrNothing():
-                        self._value = self._finish(self._answer())
-                except Exception as error:
-                    self._error = error
+        try:
+            self.done = self._advance()
+        except Exception as error:
+            self.done, self._error = True, error
+        if self.done:
+            self._cleanUp.close()
         return self.done
 
     def cancel(self) -> None:
@@ -112,9 +115,38 @@ class Job:
             raise self._error
         return self._value
 
-    def _answer(self) -> Any:
-        if (self._folder / "answer.json").exists():
-            return Handover.receive(self._folder / "answer.json")
+    def _advance(self) -> bool:
+        """Take steps until the turn is over, and say whether they were the last."""
+        deadline = time.monotonic() + _TURN_S
+        return not any(mustPause or time.monotonic() > deadline for mustPause in self._steps)
+
+    def _run(self, arguments: dict[str, Any], checks: Iterable[Callable[[], object]]) -> Iterator[bool]:
+        """Yields between its steps, and True where the turn must end."""
+        for check in checks:
+            check()
+            yield False
+        with _startingErrors():
+            for array in Handover.sending({"job": self._name, "arguments": arguments}, self._folder / "request.json"):
+                yield False
+                checksumOf(array)  # of what the worker got, should the node be edited meanwhile
+                yield False
+        yield True
+        while self.process.poll() is None:
+            yield True
+        answer, arrays = self._folder / "answer.json", {}
+        if not answer.exists():
+            self._raiseError()
+        for name, array in Handover.arraysOf(answer):
+            yield False
+            arrays[name] = readyForNode(array)
+            yield False
+            checksumOf(arrays[name])
+            yield False
+        yield True
+        with allOrNothing():
+            self._value = self._finish(Handover.receive(answer, arrays))
+
+    def _raiseError(self) -> NoReturn:
         if output := (self._folder / "output.log").read_text("utf-8", errors="replace").strip():
             logging.warning("LungRegistration's worker printed:\n%s", output)
         if self.process.returncode == 0:
@@ -124,6 +156,15 @@ class Job:
             f"The worker process was stopped from outside or crashed (exit code {self.process.returncode}) at "
             f'"{self.stage}". The usual cause is too little memory. The scene is unchanged.'
         )
+
+
+@contextlib.contextmanager
+def _startingErrors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        place = slicer.app.temporaryPath
+        raise errors.OutputError(f"The job could not be started in {place}. Is the disk full? ({error})") from None
 
 
 def labelled(error: errors.LungRegError, job: str) -> errors.LungRegError:
@@ -136,7 +177,9 @@ def labelled(error: errors.LungRegError, job: str) -> errors.LungRegError:
 
 def _launch(folder: Path, arguments: list[str]) -> subprocess.Popen:
     # In Slicer this is PythonSlicer, which needs the application's present environment.
-    command = [shutil.which("PythonSlicer") or sys.executable, str(WORKER), str(folder), *arguments]
+    # Slicer 5.10's launcher on Windows garbles arguments that are not ASCII, so the paths are encoded.
+    encoded = json.dumps([str(WORKER), str(folder), *arguments]).encode().hex()
+    command = [shutil.which("PythonSlicer") or sys.executable, "-P", "-c", _START, encoded]
     with (folder / "output.log").open("wb") as log:
         return subprocess.Popen(
             command,

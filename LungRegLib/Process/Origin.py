@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lungreg.errors import InputError
 from lungreg.geometry.dose import Dose
@@ -29,8 +30,7 @@ def seriesOf(shown: Shown, name: str) -> Scan | None:
     if _FRAME not in _identity(shown):
         return None
     scan = load_scan(Path(shown.dicomFile or ""), name)
-    apart = np.linalg.norm(scan.grid.corners_mm()[:, None] - shown.grid.corners_mm(), axis=-1).min(axis=1)
-    return scan if apart.max() < _SAME_PLACE_MM else None
+    return scan if _hasSlicesAt(shown, [image.position_mm for image in scan.dicom_slices]) else None
 
 
 def planningSeries(shown: Shown) -> Scan:
@@ -53,7 +53,14 @@ def _identity(shown: Shown) -> dict[str, str]:
         header = read_dataset(file, stop_before_pixels=True)
         identity = {keyword: str(header.get(keyword)) for keyword in IDENTITY if header.get(keyword)}
         position = header.get("ImagePositionPatient")
-    starts = shown.grid.to_mm([(0, 0, k) for k in range(shown.grid.shape[0])])
-    if position and np.linalg.norm(starts - np.array(position, float), axis=1).min() > _SAME_PLACE_MM:
+    if position and not _hasSlicesAt(shown, [position]):
         identity.pop(_FRAME, None)
     return identity
+
+
+def _hasSlicesAt(shown: Shown, positions: ArrayLike) -> bool:
+    starts = shown.sliceStarts
+    if starts is None:
+        starts = shown.grid.to_mm([(0, 0, k) for k in range(shown.grid.shape[0])])
+    apart = np.linalg.norm(np.array(positions, float).reshape(-1, 1, 3) - starts, axis=-1).min(axis=1)
+    return bool(apart.size and apart.max() < _SAME_PLACE_MM)

@@ -1,4 +1,4 @@
-"""The worker process: `python Worker.py JOB_FOLDER PACKAGES use|install [WHEELS]`. It runs one job of WorkerJobs.
+"""The worker process: it runs one job of WorkerJobs. Its arguments are JOB_FOLDER PACKAGES use|install [WHEELS].
 
 The job's folder holds request.json (from the application), progress.jsonl, and then answer.json or error.json.
 No package is imported before the private folder leads the path, so none of the application's takes its place.
@@ -39,7 +39,7 @@ class Reporter:
         self._write(stage)
 
     def announceCompiling(self) -> None:
-        """Kernels compile when they are first called, after an installation or an upgrade, and are kept."""
+        """Kernels compile when they are first called, after an upgrade, and are kept."""
         from numba.core import event
 
         class Listener(event.Listener):
@@ -63,15 +63,17 @@ def work(folder: Path, packages: Path, mode: str, wheels: str | None = None) -> 
     reporter = Reporter(folder / "progress.jsonl")
     bar = Progress(reporter)
     if mode == "install":
-        Packages.install(packages, folder, wheels, bar.part(0.0, 0.5).report)
-        bar = bar.part(0.5, 1.0)
-        bar.report(0.0, "Starting the engine")
+        Packages.install(packages, folder, wheels, bar.part(0.0, 0.3).report)
+        bar.report(0.3, "Starting the engine")
     if packages.is_dir():
         sys.path.insert(0, str(packages))
-    reporter.announceCompiling()
 
     from LungRegLib.Process import Handover, WorkerJobs
 
+    if mode == "install":  # whichever job asked for it, so that the first Apply is as quick as the next
+        WorkerJobs.answer("warmUp", {}, bar.part(0.3, 0.9).report)
+        bar = bar.part(0.9, 1.0)
+    reporter.announceCompiling()
     while not (folder / "request.json").exists():  # the application writes it while the engine is imported
         time.sleep(0.005)
     request = Handover.receive(folder / "request.json")
@@ -94,7 +96,7 @@ def describe(error: Exception) -> tuple[str, str]:
 
 
 def main(folderName: str, packages: str, *installation: str) -> None:
-    sys.path[0] = str(Path(__file__).resolve().parents[2])
+    sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
     folder = Path(folderName)
     endWithApplication(folder)
     try:

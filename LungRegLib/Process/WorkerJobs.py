@@ -1,5 +1,6 @@
 """In the worker: each job is run, and what the scene needs of its result becomes one of `Answers`."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any, cast
@@ -142,9 +143,11 @@ def _export(job: ExportJob, shown: dict[str, Any], progress: ProgressCallback) -
     ct, references = Origin.planningSeries(shown["planning_ct"]), {}
     for role, node in zip(("fixed", "moving"), shown["result"].scans, strict=True):
         scan = getattr(job.loaded, role)
-        if series := Origin.seriesOf(node, scan.name):
-            slices = series.dicom_slices[:: 1 if series.grid.matches(scan.grid) else -1]
-            references[role] = replace(scan, dicom=series.dicom, dicom_slices=slices)
+        with contextlib.suppress(InputError):  # one phase of a 4D series has no series of its own
+            if series := Origin.seriesOf(node, scan.name):
+                isAlong = series.grid.direction[:, 2] @ scan.grid.direction[:, 2] > 0
+                slices = series.dicom_slices[:: 1 if isAlong else -1]
+                references[role] = replace(scan, dicom=series.dicom, dicom_slices=slices)
     written = replace(job, result=replace(job.loaded, **references), planning_ct=ct).run(progress)
     return Answers.Export([str(file) for file in written.files], written.notes)
 
