@@ -1,7 +1,7 @@
 slicerMacroBuildScriptedModule(
   NAME LungMRFReg
   SCRIPTS LungMRFReg.py
-  RESOURCES Resources/Icons/LungMRFReg.png Resources/UI/LungMRFReg.ui
+  RESOURCES Resources/Icons/LungMRFReg.png
   WITH_GENERIC_TESTS
   )
 

@@ -29,10 +29,7 @@ class LungMRFRegLogic(Logic.Logic):
 
 class LungMRFRegWidget(Widget.Widget):
     logicClass = LungMRFRegLogic
-
-    def update(self, *_: object) -> None:
-        super().update()
-        self.ui.hyper_labelCheckBox.enabled = self.state["setting_cost"] == "sad"
+    introduction = "Lung registration on a tree. For research use."
 
 
 class LungMRFRegTest(SelfTest.SelfTest):

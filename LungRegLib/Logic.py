@@ -65,13 +65,13 @@ class Logic(ScriptedLoadableModuleLogic):
         return request.start(lambda answer: _shown(Outputs.addPhases(answer, request.allScans, sequence, name), show))
 
     @blocking
-    def apply(self, result: Result, item: Node, *, to: str) -> Job:
+    def apply(self, result: Result, item: Node, *, to: str, **options: Any) -> Job:
         """Warp a volume, label map, segmentation, dose, point list or curve onto a scan, and give the new node.
 
         `to` is "fixed" or "moving"; for a ventilation result also "exhale" or "inhale".
         """
         kind = "labels" if isinstance(item, slicer.vtkMRMLLabelMapVolumeNode) else None
-        request = Request("apply", {"result": result, "item": item, "to": to, "kind": kind})
+        request = Request("apply", {"result": result, "item": item, "to": to, "kind": kind, **options})
         if {result.movingToFixed, result.fixedToMoving} & set(Transforms.parentsOf(item)):
             raise InputError(f'"{item.GetName()}" lies under a transform of this result, and would be moved twice.')
         labels = Points.labelsOf(item) if isinstance(item, slicer.vtkMRMLMarkupsNode) else []

@@ -6,12 +6,14 @@ import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 
 from LungRegLib.Nodes.Transforms import keepInterpolation
+from LungRegLib.Views import Screen
 
 _USE = """
 <p>Choose two CT scans of one chest and press <b>Apply</b>, or try <b>Load the demo pair</b> first. For a ventilation
 map the scans may come in either order: the one with the smaller lungs is taken as exhale. Masks are optional.</p>
 <p>Every result is checked without landmarks, and the panel says what failed. Its nodes lie in one folder of the Data
-module. The sections below it carry contours and dose, find the functional lung, print a report and export DICOM.</p>
+module. <b>Result</b> shows it, and warps contours and dose. <b>Plan</b> finds the functional lung, writes a report and
+exports DICOM. <b>Compare</b> sets the map against another, and adds up doses.</p>
 <p>For research use. The maps have not been validated against a measured ventilation scan.</p>
 """
 
@@ -42,3 +44,4 @@ class Module(ScriptedLoadableModule):
     def setup(self) -> None:
         """Slicer calls this at start-up, so a saved scene loads rightly even if the panel is never opened."""
         keepInterpolation(slicer.mrmlScene)
+        Screen.watch(slicer.mrmlScene)

@@ -1,16 +1,18 @@
 """The worker's answers as nodes. Each function is the last step of one job."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import slicer
 
+from lungreg.analysis.table import Column, Table
 from lungreg.geometry.grid import Array
 from lungreg.geometry.segment import Segment
 from lungreg.geometry.volume import Volume
 from lungreg.settings.maps import MAPS
-from LungRegLib import Colours, Views
+from LungRegLib import Colours
 from LungRegLib.Inputs import ChosenScan
 from LungRegLib.Nodes import Dicom, Points, Sequences, Tables, Transforms
 from LungRegLib.Nodes.Scene import Node, addNode, hierarchy, parentItem
@@ -101,12 +103,13 @@ def addMoved(
 def addFunctionalLung(answer: Answers.Functional, result: Result, planningCT: ChosenScan | None) -> Result:
     exhale = result.required("fixed")
     here = exhale.GetName()
-    Views.hideSegments()  # an earlier run's stay in the folder, since the user may have edited them
+    for node in filter(None, (result.functionalLung, result.responseMap, result.planFunctionalLung)):
+        node.SetDisplayVisibility(False)  # an earlier run's stay in the folder, since the user may have edited them
     percentiles = result.add("percentiles", addVolume(answer.percentiles, f"Ventilation percentiles on {here}"))
     Colours.describeMap(percentiles, "percentile", "%", "Ventilation", (0, 100))
     result.add("functionalLung", addSegmentation(answer.segments, f"Functional lung on {here}", exhale))
     result.functionalLung.SetDescription(answer.rule)
-    result.add("responseMap", addSegmentation(answer.responseSegments, f"Response map on {here}", exhale))
+    result.add("responseMap", addSegmentation(answer.responseSegments, f"PRM on {here}", exhale))
     result.responseMap.SetDisplayVisibility(False)
     for role, figures in (("regions", answer.regions), ("densities", answer.densities)):
         result.add(role, Tables.addTable(figures, figures.title))
@@ -125,9 +128,7 @@ def addFunctionalLung(answer: Answers.Functional, result: Result, planningCT: Ch
         result.add("doseFigures", Tables.addTable(plan.doseFigures, plan.doseFigures.title))
         table = result.add("histogram", Tables.addTable(histogram, f"{histogram.title} (table)"))
         curves = range(1, len(histogram.columns))
-        result.add(
-            "histogramChart", Tables.addChart(table, histogram.title, curves, "Share that gets this dose or more (%)")
-        )
+        result.add("histogramChart", Tables.addChart(table, histogram.title, curves, "Share of lung (%)"))
     return result
 
 
@@ -163,8 +164,9 @@ def addPhases(answer: Answers.Cycle, given: Sequence[ChosenScan], sequence: Node
         node.SetAttribute(Transforms.INTERPOLATION, "linear")
     middle = result.add("midPosition", addVolume(answer.midPosition, "Mid-position CT"))
     Colours.setWindow(middle, *Colours.lungWindow())
-    table = result.add("curve", Tables.addTable(answer.curve, f"{answer.curve.title} (table)"))
-    result.add("curveChart", Tables.addChart(table, "Lung volume", range(1, 2), table.GetColumnName(1)))
+    table = result.add("curve", Tables.addTable(_withPhaseAxis(answer.curve), f"{answer.curve.title} (table)"))
+    axis = table.GetNumberOfColumns() - 1
+    result.add("curveChart", Tables.addChart(table, "Lung volume", range(1, 2), table.GetColumnName(1), axis))
     if track := answer.track:
         masks = ({contourName: Segment(mask.voxels, mask.grid, (0.9, 0.2, 0.2))} for mask in track.contours)
         frames = (_frame(slicer.vtkMRMLSegmentationNode, setSegments, mask) for mask in masks)
@@ -174,6 +176,17 @@ def addPhases(answer: Answers.Cycle, given: Sequence[ChosenScan], sequence: Node
         path = Points.addPoints(track.path, answer.labels, f"Path of {contourName}", "vtkMRMLMarkupsClosedCurveNode")
         result.add("path", path)
     return result
+
+
+def _withPhaseAxis(curve: Table) -> Table:
+    """Slicer puts only numbers on an axis: the phases' percentages if their labels rise by those, or else a count."""
+    found = [re.search(r"(\d+(?:\.\d+)?) ?%", label) for label in curve.column(curve.columns[0].key)]
+    numbers = [float(match[1]) for match in found if match]
+    axis = Column("axis", "Phase of the cycle", "%")
+    if len(numbers) < len(found) or numbers != sorted(set(numbers)):
+        axis, numbers = Column("axis", "Phase number"), list(range(1, len(found) + 1))
+    rows = [row | {"axis": number} for row, number in zip(curve.rows, numbers, strict=True)]
+    return replace(curve, columns=(*curve.columns, axis), rows=rows)
 
 
 def _frame(nodeClass: type, fill: Any, content: Any) -> Node:
@@ -192,6 +205,7 @@ def addDemo(answer: dict[str, Answers.DemoPhase]) -> dict[str, Node]:
         labels = [str(number + 1) for number in range(len(points))]
         nodes[f"{phase}Points"] = Points.addPoints(points, labels, f"Demo {phase} landmarks")
         nodes[f"{phase}Points"].SetDisplayVisibility(False)
+        nodes[phase].SetNodeReferenceID(Points.OF_SCAN, nodes[f"{phase}Points"].GetID())
     for node in nodes.values():
         hierarchy().CreateItem(folder, node)
     return nodes

@@ -105,9 +105,19 @@ class Result:
         return json.loads(self.node.GetParameter(key) or "null")
 
     def file(self, node: Node) -> Node:
-        """Put a node in the folder."""
-        hierarchy().CreateItem(self.folder, node)
+        """Put a node in the folder, and a chart's curves with it."""
+        curves = range(node.GetNumberOfPlotSeriesNodes()) if node.IsA("vtkMRMLPlotChartNode") else ()
+        for part in (node, *(node.GetNthPlotSeriesNode(number) for number in curves)):
+            hierarchy().CreateItem(self.folder, part)
         return node
+
+    def holds(self, node: Node) -> bool:
+        """Whether a node is in the folder."""
+        return parentItem(node) == self.folder != hierarchy().GetSceneItemID()
+
+    def refersTo(self, node: Node) -> bool:
+        roles = map(self.node.GetNthNodeReferenceRole, range(self.node.GetNumberOfNodeReferenceRoles()))
+        return any(self.node.HasNodeReferenceID(role, node.GetID()) for role in roles)
 
     def refer(self, role: str, node: Node | None, volume: Volume | None = None) -> None:
         """Give a node a role. If a later job will need its voxels, `volume` is what they are now."""
@@ -144,6 +154,10 @@ class Result:
         else:
             later.append(lambda: verified(voxels))
         return Volume(voxels, Grid.from_matrix(voxels.shape, matrix))
+
+    def glance(self, role: str) -> Volume:
+        """`volume` for a view, which shows the voxels as they are now."""
+        return self.volume(role, [])
 
     def scan(self, role: str, later: list[Callable[[], object]] | None = None) -> Shown:
         volume, node = self.volume(role, later), self.required(role)

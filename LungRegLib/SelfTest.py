@@ -29,7 +29,7 @@ class SelfTest(ScriptedLoadableModuleTest):
         state["preset"] = "default"
         self.assertEqual(len(panel.logic.results()), earlier + 1, panel.ui.statusLabel.text)
         result = panel.results.result
-        self.assertTrue(result.passed, panel.ui.checksLabel.text)
+        self.assertTrue(result.passed, panel.ui.failuresLabel.text)
 
         exhale, inhale = (
             slicer.util.arrayFromMarkupsControlPoints(state[name]) for name in ("fixedPoints", "movingPoints")
@@ -47,7 +47,7 @@ class SelfTest(ScriptedLoadableModuleTest):
         for button in reversed(panel.results.viewButtons.values()):
             if not button.isHidden():
                 self._press(panel, button, f"Showing {button.text}")
-        self.delayDisplay(f"Test passed. The mean landmark error is {error:.2f} mm.")
+        self.delayDisplay(f"Test passed. The mean TRE is {error:.2f} mm.")
 
     def _press(self, panel: Any, button: Any, message: str) -> None:
         self.delayDisplay(message)

@@ -1,7 +1,7 @@
 slicerMacroBuildScriptedModule(
   NAME LungSupervoxelGC
   SCRIPTS LungSupervoxelGC.py
-  RESOURCES Resources/Icons/LungSupervoxelGC.png Resources/UI/LungSupervoxelGC.ui
+  RESOURCES Resources/Icons/LungSupervoxelGC.png
   WITH_GENERIC_TESTS
   )
 

@@ -29,6 +29,7 @@ class LungSupervoxelGCLogic(Logic.Logic):
 
 class LungSupervoxelGCWidget(Widget.Widget):
     logicClass = LungSupervoxelGCLogic
+    introduction = "Lung registration by graph cuts. For research use."
 
 
 class LungSupervoxelGCTest(SelfTest.SelfTest):

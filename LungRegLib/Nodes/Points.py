@@ -10,6 +10,8 @@ from LungRegLib.Nodes.Scene import Node, addNode
 from LungRegLib.Nodes.Volumes import flipped
 
 POINT_LIST = "vtkMRMLMarkupsFiducialNode"
+OF_SCAN = "LungRegistration.Landmarks"
+"""The reference from a demo scan to its landmarks."""
 
 
 def pointsFromNode(node: Node, name: str) -> Array:

@@ -15,11 +15,12 @@ def addNode(className: str, name: str) -> Node:
     return slicer.mrmlScene.AddNewNodeByClass(className, slicer.mrmlScene.GetUniqueNameByString(name))
 
 
-def removeVolume(node: Node) -> None:
+def removeWithDisplay(node: Node) -> None:
     """With its display nodes, of which a legend would otherwise stay in the views."""
     owned = [node.GetNthDisplayNode(n) for n in range(node.GetNumberOfDisplayNodes())]
     for part in filter(None, (*reversed(owned), node.GetStorageNode(), node)):
-        slicer.mrmlScene.RemoveNode(part)
+        if part.GetScene():
+            slicer.mrmlScene.RemoveNode(part)
 
 
 def hierarchy() -> Node:

@@ -1,4 +1,8 @@
-"""Keeps widgets and the parameter node alike, so that the panel's state is saved with the scene."""
+"""Keeps widgets and the scene alike, so that the panel's state is saved with it.
+
+What is chosen for one result, such as its planning CT, is kept in that result's node, and so never reaches another
+patient. The rest is in the module's parameter node.
+"""
 
 import json
 from collections.abc import Callable, Iterable, Sequence
@@ -6,14 +10,20 @@ from dataclasses import dataclass
 from typing import Any
 
 import qt
+import slicer
 
+from LungRegLib import Colours
 from LungRegLib.Nodes.Scene import Node
+from LungRegLib.Panel.Layout import Widget
+from LungRegLib.Result import Result
+from LungRegLib.Views import Screen
 
-Widget = Any
 Choices = Sequence[tuple[str, str]]
 """The text and the value of each entry of a combo box."""
 
 FORMAT_VERSION = "1"
+_CHOSEN = "chosen_"
+"""Before the name of a parameter in a result's node."""
 
 
 @dataclass(frozen=True)
@@ -37,17 +47,24 @@ _KINDS = {  # by the end of the widget's name; the rest of the name is the param
 class Bindings:
     """`bindings[name]` is a widget's value. Setting it, or using the widget, writes the parameter node."""
 
-    def __init__(self, widgets: Iterable[Widget]) -> None:
+    def __init__(self) -> None:
         self.node: Node | None = None
         """None while changes of the widgets are not the user's, such as while the scene closes."""
         self.defaults: dict[str, Any] = {}
         self.choices: dict[str, Callable[[], Choices]] = {}
         """For each combo box, what it lists. That may depend on the node selectors."""
         self._widgets: dict[str, tuple[Widget, str]] = {}
+        self.withoutMaps: set[str] = set()
+        """The selectors that do not offer our own maps and warped scans."""
+        self._ofResult: set[str] = set()
         self._isShowing = False
+
+    def bind(self, widgets: Iterable[Widget], *, ofResult: bool = False) -> None:
         for widget in widgets:
             if ending := next(filter(widget.name.endswith, _KINDS), None):
-                self._bind(widget.name.removesuffix(ending), widget, _KINDS[ending])
+                name = widget.name.removesuffix(ending)
+                self._bind(name, widget, _KINDS[ending])
+                self._ofResult |= {name} if ofResult else set()
 
     def _bind(self, name: str, widget: Widget, kind: Kind) -> None:
         self._widgets[name] = widget, kind.holder
@@ -68,45 +85,89 @@ class Bindings:
         return value() if holder.endswith(("Node", "Nodes")) else value
 
     def __setitem__(self, name: str, value: Any) -> None:
-        node, holder = self.node, self._widgets[name][1]
-        assert node
-        changing = node.StartModify()
-        node.SetParameter("formatVersion", FORMAT_VERSION)
-        if holder.endswith(("Node", "Nodes")):
-            node.RemoveNodeReferenceIDs(name)
-            for chosen in filter(None, value if holder == "checkedNodes" else [value]):
-                node.AddNodeReferenceID(name, chosen.GetID())
-            node.Modified()
-        else:
-            node.SetParameter(name, json.dumps(value))
-        node.EndModify(changing)
+        assert self.node
+        with slicer.util.NodeModify(self.node):
+            self.node.SetParameter("formatVersion", FORMAT_VERSION)
+            node, key = self._place(name)
+            if self._holdsNodes(name):
+                _refer(node, key, value if self._widgets[name][1] == "checkedNodes" else [value])
+            else:
+                node.SetParameter(key, json.dumps(value))
+            self.node.Modified()
+
+    def _holdsNodes(self, name: str) -> bool:
+        return self._widgets[name][1].endswith(("Node", "Nodes"))
+
+    def _place(self, name: str) -> tuple[Node, str]:
+        result = name in self._ofResult and self.stored("result")
+        return (result, _CHOSEN + name) if result else (self.node, name)
 
     def stored(self, name: str) -> Any:
-        text = self.node and self.node.GetParameter("formatVersion") == FORMAT_VERSION and self.node.GetParameter(name)
+        """What the scene holds, which the widget may not show yet. Of a selector, the first node."""
+        node, key = self._place(name)
+        if self._holdsNodes(name):
+            return node and node.GetNodeReference(key)
+        isKnown = node is not self.node or (node and node.GetParameter("formatVersion") == FORMAT_VERSION)
+        text = node and isKnown and node.GetParameter(key)
         return json.loads(text) if text else self.defaults[name]
 
     def forget(self, names: Iterable[str]) -> None:
         assert self.node
-        changing = self.node.StartModify()
-        for name in names:
-            self.node.UnsetParameter(name)
-        self.node.EndModify(changing)
+        with slicer.util.NodeModify(self.node):
+            for node, key in map(self._place, names):
+                node.UnsetParameter(key)
+            self.node.Modified()
+
+    def copyChoices(self, source: Node, result: Node, prefix: str = _CHOSEN) -> None:
+        for name in self._ofResult:
+            if nodes := _referred(source, prefix + name):
+                _refer(result, _CHOSEN + name, nodes)
+            elif text := source.GetParameter(prefix + name):
+                result.SetParameter(_CHOSEN + name, text)
+
+    def adoptChoices(self) -> None:
+        """Move to the chosen result what the parameter node holds for it, as in scenes of release 0.1."""
+        node, result = self.node, self.stored("result")
+        assert node
+        if held := [name for name in self._ofResult if result and (node.GetParameter(name) or _referred(node, name))]:
+            with slicer.util.NodeModify(node):
+                if node.GetParameter("threshold") == "0":  # which stood for the default
+                    node.UnsetParameter("threshold")
+                self.copyChoices(node, result, "")
+                for name in held:
+                    node.UnsetParameter(name)
+                    node.RemoveNodeReferenceIDs(name)
 
     def show(self) -> None:
-        """Make the widgets show the parameter node. Node selectors come first, since choices depend on them."""
+        """Make the widgets show the scene. Node selectors come first, since choices depend on them."""
         self._isShowing = True
         try:
-            for name in sorted(self._widgets, key=lambda name: "Node" not in self._widgets[name][1]):
+            self._hideOurOwn()
+            for name in sorted(self._widgets, key=lambda name: not self._holdsNodes(name)):
                 self._show(name, *self._widgets[name])
         finally:
             self._isShowing = False
 
+    def _hideOurOwn(self) -> None:
+        volumes = slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")
+        made = [
+            node
+            for result in Result.inScene()
+            for node in (result.movingOnFixed, result.supervoxels)
+            if node is not None
+        ]
+        temporary = tuple(node.GetID() for node in volumes if Screen.isTemporary(node))
+        maps = tuple(node.GetID() for node in (*made, *filter(Colours.isOurMap, volumes)))
+        for name in filter(self._holdsNodes, self._widgets):
+            model, hidden = self._widgets[name][0].sortFilterProxyModel(), temporary + maps * (name in self.withoutMaps)
+            if tuple(model.hiddenNodeIDs) != hidden:
+                model.hiddenNodeIDs = list(hidden)
+
     def _show(self, name: str, widget: Widget, holder: str) -> None:
-        assert self.node
-        nodes = [self.node.GetNthNodeReference(name, n) for n in range(self.node.GetNumberOfNodeReferences(name))]
         if holder == "currentNode":
-            widget.setCurrentNodeID(nodes[0].GetID() if nodes and nodes[0] else "")
+            widget.setCurrentNodeID(node.GetID() if (node := self.stored(name)) else "")
         elif holder == "checkedNodes":
+            nodes = _referred(*self._place(name))
             for node in (*widget.checkedNodes(), *widget.uncheckedNodes()):
                 widget.setCheckState(node, qt.Qt.Checked if node in nodes else qt.Qt.Unchecked)
         elif holder == "currentData":
@@ -119,3 +180,14 @@ class Bindings:
             widget.currentIndex = values.index(self.stored(name)) if self.stored(name) in values else 0
         elif getattr(widget, holder) != self.stored(name):  # setting the same text would move the cursor
             setattr(widget, holder, self.stored(name))
+
+
+def _referred(node: Node, role: str) -> list[Node]:
+    return list(filter(None, (node.GetNthNodeReference(role, n) for n in range(node.GetNumberOfNodeReferences(role)))))
+
+
+def _refer(node: Node, role: str, chosen: Iterable[Node | None]) -> None:
+    with slicer.util.NodeModify(node):
+        node.RemoveNodeReferenceIDs(role)
+        for part in filter(None, chosen):
+            node.AddNodeReferenceID(role, part.GetID())

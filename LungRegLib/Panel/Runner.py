@@ -8,21 +8,31 @@ import qt
 import slicer
 
 from lungreg.errors import LungRegError
+from LungRegLib.Panel import Layout, Verdict
 from LungRegLib.Process.Installation import Cancelled
 from LungRegLib.Process.Job import Job
+from LungRegLib.Result import Result
 
-_POLL_MS = 40
+_POLL_MS = 20
 
 
 class Runner:
-    def __init__(self, ui: Any, changed: Callable[[], None]) -> None:
+    def __init__(self, ui: Layout.Widgets, column: Layout.Widget, changed: Callable[[], None]) -> None:
         self.ui, self._changed = ui, changed
         self.job: Job | None = None
-        self._timer = qt.QTimer(ui.progressBar)
+        bar, cancel = (
+            ui.add("progressBar", qt.QProgressBar()),
+            ui.button("cancel", "Cancel", "Leave the scene as it was."),
+        )
+        bar.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Fixed)
+        column.addWidget(ui.add("progressRow", Layout.row(bar, cancel)))
+        column.addWidget(ui.text("statusLabel"))
+        ui.statusLabel.setMinimumHeight(cancel.sizeHint.height())  # so that the tabs keep their place
+        self._timer = qt.QTimer(bar)
         self._timer.interval = _POLL_MS
         self._timer.connect("timeout()", self.guarded(self._poll))
-        ui.cancelButton.connect("clicked()", self.guarded(self.cancel))
-        self._show("")
+        cancel.connect("clicked()", self.guarded(self.cancel))
+        self.tell("")
 
     def guarded(self, action: Callable[[], Any]) -> Callable[[], None]:
         """A slot whose errors reach the user as one message."""
@@ -31,19 +41,19 @@ class Runner:
             try:
                 action()
             except Cancelled as error:
-                self._show(str(error))
+                self.tell(str(error))
             except (LungRegError, OSError, MemoryError) as error:
                 message = str(error) or "Slicer ran out of memory."
-                self._show(message)
+                self.tell(message.partition("\n")[0])
                 slicer.util.errorDisplay(message, "LungRegistration", textFormat=qt.Qt.PlainText)
 
         return slot
 
-    def run(self, job: Job, done: Callable[[Any], str | None]) -> None:
-        """`done` gets the job's result, and may return what to tell the user."""
+    def run(self, job: Job, done: Callable[[Any], str | Result]) -> None:
+        """`done` gets the job's result, and returns what to tell the user, or the result whose verdict that is."""
         self.job, self._done, self._began = job, done, time.monotonic()
         self._timer.start()
-        self._show(job.stage)
+        self._showProgress()
         self._changed()
 
     def cancel(self) -> None:
@@ -55,18 +65,28 @@ class Runner:
         job = self.job
         if job is None:
             return
-        if not job.poll():
-            self._show(job.stage)
+        if not job.done:  # if this finishes it, the application gets a turn before the views are drawn
+            job.poll()
+            self._showProgress()
             return
         self._timer.stop()
         self.job = None
-        self._show("")
+        self.tell("")
         try:
-            self._show(self._done(job.wait()) or f"Done in {time.monotonic() - self._began:.1f} s.")
+            told = self._done(job.wait())
         finally:
             self._changed()
+        if isinstance(told, Result):
+            failed = Verdict.countOf(told.checks, "fail")
+            outcome = f", but {failed} failed. Do not rely on this result" * bool(failed)
+            told = f"Done in {time.monotonic() - self._began:.1f} s{outcome}."
+        self.tell(told)
 
-    def _show(self, message: str) -> None:
-        self.ui.progressRow.visible = self.job is not None
-        self.ui.progressBar.value = round(100 * self.job.share) if self.job else 0
-        self.ui.statusLabel.text, self.ui.statusLabel.visible = message, bool(message)
+    def tell(self, message: str) -> None:
+        self.ui.statusLabel.text = message
+        self._showProgress()
+
+    def _showProgress(self) -> None:
+        ui, job = self.ui, self.job
+        ui.progressRow.visible, ui.statusLabel.visible = bool(job), not job
+        ui.progressBar.value, ui.progressBar.format = (round(100 * job.share), job.stage) if job else (0, "")

@@ -2,24 +2,22 @@
 
 import dataclasses
 import functools
-import html
 from typing import Any
 
-import qt
-
 from lungreg.errors import InputError
-from LungRegLib.Panel.Bindings import Bindings, Choices, Widget
+from LungRegLib.Panel.Bindings import Bindings, Choices
+from LungRegLib.Panel.Layout import Form, Widget, Widgets
 
 
 class SettingsForm:
     """A row shows the value of the settings that it is based on, until the user changes it."""
 
-    def __init__(self, settingsClass: type, parent: Widget) -> None:
+    def __init__(self, settingsClass: type, form: Form) -> None:
         self._fields = {f"setting_{part.name}": part for part in dataclasses.fields(settingsClass) if part.metadata}
-        self.widgets = [_widgetFor(name, part) for name, part in self._fields.items()]
-        for part, widget in zip(self._fields.values(), self.widgets, strict=True):
+        self.widgets = [_widgetFor(form.ui, name, part) for name, part in self._fields.items()]
+        for (name, part), widget in zip(self._fields.items(), self.widgets, strict=True):
             unit = part.metadata.get("unit")
-            parent.layout().addRow(f"{part.metadata['label']}{f' ({unit})' if unit else ''}:", widget)
+            form.addRow(name, part.metadata["label"] + f" ({unit})" * bool(unit), widget)
 
     @property
     def names(self) -> list[str]:
@@ -34,8 +32,10 @@ class SettingsForm:
                 value = "  ".join(map(_text, value if isinstance(value, tuple) else [value]))
             bindings.defaults[name] = value
 
-    def values(self, bindings: Bindings) -> dict[str, Any]:
-        return {part.name: _parsed(part, bindings[name]) for name, part in self._fields.items()}
+    def changes(self, bindings: Bindings) -> dict[str, Any]:
+        """Only what the user changed, since the engine fits some of the rest to the scans."""
+        changed = (name for name in self._fields if bindings.stored(name) != bindings.defaults[name])
+        return {self._fields[name].name: _parsed(self._fields[name], bindings.stored(name)) for name in changed}
 
 
 def _text(item: str | float) -> str:
@@ -46,20 +46,18 @@ def _choices(part: dataclasses.Field[Any]) -> Choices:
     return [(_text(choice),) * 2 for choice in part.metadata["choices"]]
 
 
-def _widgetFor(name: str, part: dataclasses.Field[Any]) -> Widget:
+def _widgetFor(ui: Widgets, name: str, part: dataclasses.Field[Any]) -> Widget:
     rules, default = part.metadata, part.default
-    isChoice = "choices" in rules and not isinstance(default, tuple)
-    ending = "CheckBox" if isinstance(default, bool) else "ComboBox" if isChoice else "Edit"
-    widget = {"CheckBox": qt.QCheckBox, "ComboBox": qt.QComboBox, "Edit": qt.QLineEdit}[ending]()
-    widget.objectName = name + ending
     tips = [rules["help"]]
     if "limits" in rules:
         tips.append("From {:g} to {:g}.".format(*rules["limits"]))
     if isinstance(default, tuple):
         allowed = f" ({' or '.join(map(_text, rules['choices']))})" if "choices" in rules else ""
         tips.append(f"One value for each level{allowed}, with spaces between.")
-    widget.toolTip = f"<p>{html.escape(' '.join(tips))}</p><p>In Python: {part.name}</p>"
-    return widget
+    tip = " ".join([*tips, f"In Python: {part.name}."])
+    if isinstance(default, bool):
+        return ui.checkBox(name, "", tip)
+    return ui.comboBox(name, tip) if "choices" in rules and not isinstance(default, tuple) else ui.edit(name, tip)
 
 
 def _parsed(part: dataclasses.Field[Any], value: Any) -> Any:

@@ -1,7 +1,5 @@
-"""The panel that both modules show."""
+"""The panel that both modules show: the chosen result with its verdict, the running job, and a tab for each step."""
 
-import types
-from pathlib import Path
 from typing import Any
 
 import qt
@@ -10,22 +8,27 @@ import vtk
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 from slicer.util import VTKObservationMixin
 
-from lungreg.errors import InputError
+from LungRegLib import Views
 from LungRegLib.Logic import Logic
 from LungRegLib.Nodes.Scene import Node
+from LungRegLib.Panel import Layout, Verdict
 from LungRegLib.Panel.Bindings import Bindings
-from LungRegLib.Panel.InputSection import InputSection
-from LungRegLib.Panel.ResultSection import ResultSection
+from LungRegLib.Panel.PlanStep import PlanStep
+from LungRegLib.Panel.ResultStep import ResultStep
 from LungRegLib.Panel.Runner import Runner
+from LungRegLib.Panel.ScansStep import ScansStep
 from LungRegLib.Process import Installation
+from LungRegLib.Result import FORMAT_VERSION, MARK
+from LungRegLib.Views import Screen
 
-_SHARED_UI = Path(__file__).parents[1] / "Resources" / "UI" / "LungRegPanel.ui"
+_SELECTABLE = "Volume", "Segmentation", "Markups", "Transform", "Sequence", "ScriptedModule"
+_LEAST_TAB_HEIGHT = 160
+_MODIFIED = vtk.vtkCommand.ModifiedEvent
 
 
 class Widget(ScriptedLoadableModuleWidget, VTKObservationMixin):
-    """A module's own .ui file introduces its method, and has check boxes for the maps that only it makes."""
-
     logicClass: type[Logic]
+    introduction: str
 
     def __init__(self, parent: Any = None) -> None:
         VTKObservationMixin.__init__(self)  # first, since without a parent the base class calls `setup`
@@ -33,38 +36,58 @@ class Widget(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def setup(self) -> None:
         ScriptedLoadableModuleWidget.setup(self)
-        self.logic = self.logicClass()
-        forms = [slicer.util.loadUI(path) for path in (self.resourcePath(f"UI/{self.moduleName}.ui"), str(_SHARED_UI))]
-        widgets = {
-            name: child for form in forms for name, child in vars(slicer.util.childWidgetVariables(form)).items()
-        }
-        ui = self.ui = types.SimpleNamespace(**widgets)
-        for form in forms:
-            self.layout.addWidget(form)
-        ui.mapsRow.layout().addWidget(ui.methodMaps, 1, 1)
-        self.runner = Runner(ui, self.update)
-        self.inputs, self.results = InputSection(ui, self.logic), ResultSection(ui, self.logic, self.runner)
-        for name, widget in widgets.items():
-            if name.endswith("Selector"):
-                widget.setMRMLScene(slicer.mrmlScene)
-        self.state = Bindings([*widgets.values(), *self.inputs.methodForm.widgets, *self.inputs.mapForm.widgets])
-        self.inputs.connect(self.state)
-        self.results.connect(self.state)
-        for name, action in (
-            ("apply", self._apply),
-            ("demo", self._loadDemo),
-            ("install", self._install),
-            ("wheels", self._installWheels),
-        ):
-            getattr(ui, f"{name}Button").connect("clicked()", self.runner.guarded(action))
+        self.logic, self.ui, self.state = self.logicClass(), Layout.Widgets(), Bindings()
+        self._isBatch = self._isUpdating = False
+        top = qt.QWidget()
+        self.layout.addWidget(top, 1)
+        self._soon = qt.QTimer(top)
+        self._soon.setSingleShot(True)
+        self._soon.connect("timeout()", self.update)
+        column = Layout.column(top)
+        self._addVerdict(column)
+        self.runner = Runner(self.ui, column, self.update)
+        self._addInstallation(column)
+        self._addSteps(column)
 
-        # A selector whose node is removed jumps to its neighbour. That is not the user's choice, so it is not stored.
+        # A selector whose node is removed jumps to its neighbour, and one that is refilled passes through None. That is
+        # not the user's choice, so nothing is stored from before the selectors hear of it until after they have.
         scene = slicer.mrmlScene
-        for event in (scene.StartBatchProcessEvent, scene.NodeAboutToBeRemovedEvent):
-            self.addObserver(scene, event, self._pause)
-        for event in (scene.EndBatchProcessEvent, scene.NodeRemovedEvent):
-            self.addObserver(scene, event, self._resume)
+        self.addObserver(scene, scene.StartBatchProcessEvent, self._batchStarts, priority=100)
+        self.addObserver(scene, scene.EndBatchProcessEvent, self._batchEnds, priority=-100)
+        self.addObserver(scene, scene.NodeAboutToBeRemovedEvent, self._nodeLeaves, priority=100)
+        self.addObserver(scene, scene.NodeRemovedEvent, self._resume, priority=-100)
+        self.addObserver(scene, scene.NodeAddedEvent, self._updateSoon)
         self._resume()
+
+    def _addVerdict(self, column: Layout.Widget) -> None:
+        tip = "Every result in the scene. Its nodes are in the folder of this name in the Data module."
+        selector = self.ui.selector("result", tip, ("vtkMRMLScriptedModuleNode",))
+        selector.showHidden = True
+        selector.addAttribute("vtkMRMLScriptedModuleNode", MARK, FORMAT_VERSION)
+        self.state.bind([selector])
+        column.addWidget(self.ui.add("resultRow", Layout.row(qt.QLabel("Result:"), selector, stretched=0)))
+        self.ui.resultRow.layout().setStretch(1, 1)
+        column.addWidget(self.ui.text("verdictLabel"))
+
+    def _addInstallation(self, column: Layout.Widget) -> None:
+        tip = "Download the engine's packages into a private folder, and compile it. This takes a few minutes, once."
+        install = self.ui.button("install", "Install the engine", tip)
+        wheels = self.ui.button("wheels", "Install from wheels…", "Without a network: install from a folder of wheels.")
+        install.connect("clicked()", self.runner.guarded(lambda: self._install(None)))
+        wheels.connect("clicked()", self.runner.guarded(self._installWheels))
+        column.addWidget(self.ui.add("installRow", Layout.row(install, wheels, stretched=2)))
+
+    def _addSteps(self, column: Layout.Widget) -> None:
+        """The tabs take whatever height is left and scroll inside, so that what is above them stays in view."""
+        tabs = self.ui.add("stepTabs", qt.QTabWidget())
+        tabs.setSizePolicy(qt.QSizePolicy.Preferred, qt.QSizePolicy.Ignored)
+        tabs.setMinimumHeight(_LEAST_TAB_HEIGHT)
+        column.addWidget(tabs, 1)
+        parts = self.ui, self.state, self.logic, self.runner
+        self.inputs, self.results = ScansStep(*parts), ResultStep(*parts)
+        self.steps = [self.inputs, self.results, PlanStep(*parts)]
+        for number, step in enumerate(self.steps, 1):
+            tabs.addTab(step.page, f"{number}  {step.title}")
 
     def enter(self) -> None:
         self.update()  # segments and frames may have changed in another module
@@ -74,55 +97,83 @@ class Widget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self._pause()
         self.removeObservers()
 
-    def _pause(self, *_: Any) -> None:
-        if self.state.node:
-            self.removeObserver(self.state.node, vtk.vtkCommand.ModifiedEvent, self.update)
+    def _batchStarts(self, *_: Any) -> None:
+        self._isBatch = True  # the scene's own flag is down already while the last steps of an import remove nodes
+        self._pause()
+
+    def _batchEnds(self, *_: Any) -> None:
+        self._isBatch = False
+        self._resume()
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _nodeLeaves(self, _scene: Node, _event: str, node: Node) -> None:
+        if any(node.IsA(f"vtkMRML{kind}Node") for kind in _SELECTABLE) and not Screen.isTemporary(node):
+            self._pause()
+
+    def _pause(self) -> None:
+        self.removeObservers(self.update)
+        self.removeObservers(self._followScreen)
         self.state.node = None
 
     def _resume(self, *_: Any) -> None:
-        if not slicer.mrmlScene.IsBatchProcessing() and not self.state.node:
-            self.state.node = self.logic.getParameterNode()
-            self.addObserver(self.state.node, vtk.vtkCommand.ModifiedEvent, self.update)
-            self.update()
+        if self._isBatch or slicer.mrmlScene.IsBatchProcessing() or self.state.node:
+            return
+        self.state.node = self.logic.getParameterNode()
+        self._takeShownResult()
+        self.addObserver(self.state.node, _MODIFIED, self.update)
+        self.addObserver(Screen.record(), _MODIFIED, self._followScreen)
+        self._refresh()
+        self._updateSoon()  # the views are not redrawn while the scene is still telling of its change
+
+    def _updateSoon(self, *_: Any) -> None:
+        self._soon.start(0)
+
+    def _takeShownResult(self) -> None:
+        """The console and the other module's panel show results too."""
+        showing = Screen.showing()
+        if showing and showing.result is not self.state.stored("result"):
+            self.state["result"] = showing.result
+
+    def _followScreen(self, *_: Any) -> None:
+        self._takeShownResult()
+        self.update()
 
     def update(self, *_: Any) -> None:
-        if not self.state.node:
+        if self._isUpdating or not self.state.node:
             return
-        self.inputs.prepare()
-        self.state.show()
-        self.inputs.update()
-        self.results.update()
+        self._isUpdating = True
         try:
-            self.inputs.request()
-            missing = ""
-        except InputError as error:
-            missing = str(error)
-        ui, isIdle = self.ui, not self.runner.job
-        ui.applyButton.enabled = isIdle and not missing
-        ui.applyHint.text, ui.applyHint.visible = missing, bool(missing)
-        ui.demoButton.enabled = ui.installRow.enabled = isIdle
-        ui.installRow.visible = not Installation.isInstalled()
+            self.runner.guarded(self._showChosenResult)()
+            self._refresh()
+        finally:
+            self._isUpdating = False
 
-    def _apply(self) -> None:
-        self.runner.run(self.inputs.request()(), self.results.take)
+    def _showChosenResult(self) -> None:
+        result, showing = self.results.chosen, Screen.showing()
+        if result is None:
+            if showing and (showing.result or showing.view):
+                Screen.leave(None)
+        elif not showing or showing.result is not result.node:
+            self.runner.tell("")
+            if Views.viewsOf(result):
+                self.logic.show(result)
+            else:
+                Screen.leave(result)
 
-    def _loadDemo(self) -> None:
-        def choose(nodes: dict[str, Node]) -> str:
-            chosen = {
-                "first": "exhale",
-                "second": "inhale",
-                "fixedPoints": "exhalePoints",
-                "movingPoints": "inhalePoints",
-            }
-            for name in (*chosen, "firstMask", "secondMask", "transform"):
-                self.state[name] = nodes.get(chosen.get(name, ""))
-            if self.state["task"] == "phases":
-                self.state["task"] = "ventilation"
-            return "Loaded a generated pair. Press Apply."
+    def _refresh(self) -> None:
+        self.state.adoptChoices()
+        for step in self.steps:
+            step.prepare()
+        self.state.show()
+        for step in self.steps:
+            step.update()
+        ui, result = self.ui, self.results.chosen
+        ui.verdictLabel.text = Verdict.headline(result.checks) if result else self.introduction
+        colours = "" if result is None else Layout.PASSED if result.passed else Layout.FAILED
+        ui.verdictLabel.styleSheet = f"padding: 3px; border-radius: 3px; {colours}"
+        ui.installRow.enabled, ui.installRow.visible = not self.runner.job, not Installation.isInstalled()
 
-        self.runner.run(self.logic.loadDemo.start(), choose)
-
-    def _install(self, wheels: str | None = None) -> None:
+    def _install(self, wheels: str | None) -> None:
         self.runner.run(self.logic.installEngine.start(wheels), lambda _: "The engine is installed.")
 
     def _installWheels(self) -> None:

@@ -18,6 +18,7 @@ from lungreg.geometry.field import Field, Motion
 from lungreg.geometry.grid import Array, Grid
 from lungreg.geometry.segment import Segment
 from lungreg.geometry.volume import Volume
+from lungreg.io.output import rename
 from lungreg.results.format import Summary
 from lungreg.settings import METHODS, settings_class
 
@@ -90,7 +91,7 @@ def sending(value: Any, path: Path) -> Iterator[Array]:
         yield array
     partial = path.with_suffix(".partial")
     partial.write_text(text, "ascii")
-    partial.replace(path)
+    rename(partial, path, replacing=True)
 
 
 def send(value: Any, path: Path) -> None:

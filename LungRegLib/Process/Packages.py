@@ -14,6 +14,7 @@ import tomllib
 from pathlib import Path
 
 from lungreg.errors import LungRegError
+from lungreg.io.output import rename
 from lungreg.progress import ProgressCallback
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -64,7 +65,7 @@ def install(packages: Path, jobFolder: Path, wheels: str | None, progress: Progr
     if pip.returncode:
         raise LungRegError(_failure(next((line for line in reversed(lines) if line.startswith("ERROR")), "")))
     try:
-        staging.rename(packages)
+        rename(staging, packages, replacing=False)
     except OSError:
         if not packages.is_dir():  # otherwise another Slicer finished the same installation first
             raise

@@ -29,7 +29,8 @@ LOGICS = {
     "Volumes": slicer.vtkSlicerVolumesLogic,
 }
 IN_HIERARCHY = [
-    f"vtkMRML{kind}Node" for kind in ("Volume", "Transform", "Segmentation", "Markups", "Table", "PlotChart")
+    f"vtkMRML{kind}Node"
+    for kind in ("Volume", "Transform", "Segmentation", "Markups", "Model", "Table", "PlotChart", "PlotSeries")
 ]
 
 
@@ -75,7 +76,7 @@ class Application:
     applicationName = "Slicer"
 
     def __init__(self, logic, views):
-        self._logic, self._views, self._widgets = logic, views, []
+        self._logic, self._views = logic, views
         self._qt = QtWidgets.QApplication.instance() or QtWidgets.QApplication(["Slicer"])
         QtCore.qInstallMessageHandler(print_unless_offscreen)
         self._temporary = tempfile.TemporaryDirectory(prefix="Slicer é 肺 ")
@@ -118,6 +119,11 @@ def remove_from_hierarchy(scene, event, node):
             hierarchy.RemoveItem(item, False, False)
 
 
+def end_import(scene, event):
+    """The application removes the imported subject hierarchy once it has merged it, before the batch ends."""
+    scene.RemoveNode(scene.AddNewNodeByClass("vtkMRMLScriptedModuleNode"))
+
+
 class Host:
     def __init__(self):
         os.environ["QT_QPA_PLATFORM"] = "offscreen"
@@ -130,6 +136,7 @@ class Host:
         self._start_logics()
         self.scene.AddObserver(self.scene.NodeAddedEvent, add_to_hierarchy)
         self.scene.AddObserver(self.scene.NodeAboutToBeRemovedEvent, remove_from_hierarchy)
+        self.scene.AddObserver(self.scene.EndImportEvent, end_import)
         self.views = SliceViews(self.scene, self.logic)
         slicer.app = Application(self.logic, self.views)
         slicer.dicomDatabase = None
@@ -138,7 +145,12 @@ class Host:
         self._cache = tempfile.TemporaryDirectory()
         self._files.GetCacheManager().SetRemoteCacheDirectory(self._cache.name)
         self._files.AddDataIOToScene()
-        sys.modules["qt"] = python_qt.make_module({"QUiLoader": widgets.QUiLoader, **self.user.dialogs()})
+        sys.modules["qt"] = python_qt.make_module(self.user.dialogs())
+        sys.modules["ctk"] = types.SimpleNamespace(
+            ctkCollapsibleButton=python_qt.ClassProxy(widgets.ctkCollapsibleButton)
+        )
+        for cls in (widgets.qMRMLNodeComboBox, widgets.qMRMLCheckableNodeComboBox):
+            setattr(slicer, cls.__name__, python_qt.ClassProxy(cls))
         sys.modules["slicer.ScriptedLoadableModule"] = scripted_module
         self._window = python_qt.wrap(QtWidgets.QWidget())
         slicer.util.mainWindow = lambda: self._window
@@ -184,7 +196,7 @@ class Host:
         self.panels[name] = panel
         panel.setup()
         panel.enter()
-        parent.resize(480, 100)
+        parent.resize(420, 400)
         parent.show()
         return panel
 

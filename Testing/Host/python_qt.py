@@ -7,6 +7,7 @@ lists come back as tuples, a signal's signature must exist, and a slot gets as m
 import enum
 import inspect
 import types
+from typing import ClassVar
 
 from PySide6 import QtCore, QtGui, QtWidgets
 
@@ -98,11 +99,15 @@ class Proxy:
 class ClassProxy:
     """A class of Qt: its constructor, static functions and flat enums."""
 
+    _made: ClassVar = []
+
     def __init__(self, cls):
         self._class = cls
 
     def __call__(self, *arguments, **keywords):
-        return positional(self._class)(*arguments, **keywords)
+        made = positional(self._class)(*arguments, **keywords)
+        self._made.append(made)  # PySide6 would otherwise drop the Python half of a widget
+        return made
 
     def __getattr__(self, name):
         member = getattr(self._class, name)

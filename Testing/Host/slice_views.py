@@ -42,6 +42,9 @@ class SliceViews:
     def mrmlSliceLogics(self):
         return self._application_logic.GetSliceLogics()
 
+    def resetThreeDViews(self):
+        """There is no 3D view."""
+
     def layers(self, name):
         """The blended volume layers of a view, `[row, column, rgb]`. Needs no OpenGL."""
         source = self.logics[name].GetImageDataConnection().GetProducer()

@@ -1,8 +1,7 @@
 """Stand-ins for the CTK and qMRML widgets that the panels use. They have only members that the real ones have."""
 
-import slicer
 import vtk
-from PySide6 import QtCore, QtUiTools, QtWidgets
+from PySide6 import QtCore, QtWidgets
 
 
 def stored(kind, name, default):
@@ -22,6 +21,7 @@ class qMRMLWidget(QtWidgets.QWidget):
 
 class ctkCollapsibleButton(QtWidgets.QWidget):
     text = stored(str, "text", "")
+    collapsedHeight = stored(int, "collapsedHeight", 14)
     collapsed = stored(bool, "collapsed", False)
 
     def __init__(self, parent=None):
@@ -40,6 +40,13 @@ class ctkCollapsibleButton(QtWidgets.QWidget):
         self._header.setGeometry(0, 0, self.width(), 24)
 
 
+class qMRMLSortFilterProxyModel(QtCore.QObject):
+    hiddenNodeIDs = stored("QStringList", "hiddenNodeIDs", [])
+
+    def _refresh(self):
+        self.parent()._refresh()
+
+
 class qMRMLNodeComboBox(QtWidgets.QWidget):
     currentNodeIDChanged = QtCore.Signal(str)
     nodeActivated = QtCore.Signal(object)
@@ -55,6 +62,7 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
     def __init__(self, parent=None):
         super().__init__(parent)
         self._scene, self._current, self._text, self._attributes = None, "", "", {}
+        self._model, self._isImporting = qMRMLSortFilterProxyModel(self), False
         self._box = QtWidgets.QComboBox()
         self._box.setSizeAdjustPolicy(QtWidgets.QComboBox.AdjustToMinimumContentsLengthWithIcon)
         self._box.activated.connect(self._activate)
@@ -75,10 +83,24 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
                 scene.AddObserver(scene.NodeAddedEvent, self._changed, 10),
                 scene.AddObserver(scene.NodeRemovedEvent, self._changed, 10),
                 scene.AddObserver(scene.NodeAboutToBeRemovedEvent, self._leave, -10),
-                scene.AddObserver(scene.EndBatchProcessEvent, lambda *_: self._refresh()),
+                scene.AddObserver(scene.StartImportEvent, self._empty),
+                scene.AddObserver(scene.EndBatchProcessEvent, self._refill),
             ]
         self.setEnabled(scene is not None)
         self._refresh()
+
+    def _empty(self, *_):
+        """The real one offers no node until the batch of an import has ended, which is after the import has."""
+        self._isImporting = True
+        self._box.clear()
+        self._select("")
+
+    def _refill(self, *_):
+        self._isImporting = False
+        self._refresh()
+
+    def sortFilterProxyModel(self):
+        return self._model
 
     def addAttribute(self, nodeType, name, value):
         self._attributes[nodeType] = name, value  # one for each type, as in Slicer
@@ -88,6 +110,7 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
         named = node.IsA if self.showChildNodeTypes else node.GetClassName().__eq__
         return (
             any(map(named, self.nodeTypes))
+            and node.GetID() not in self._model.hiddenNodeIDs
             and (self.showHidden or not node.GetHideFromEditors())
             and all(
                 node.GetAttribute(name) == value for kind, (name, value) in self._attributes.items() if node.IsA(kind)
@@ -98,7 +121,7 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
         return list(filter(self._accepts, self._scene.GetNodes())) if self._scene else []
 
     def _refresh(self):
-        if self._scene and self._scene.IsBatchProcessing():
+        if self._isImporting or (self._scene and self._scene.IsBatchProcessing()):
             return
         self._box.clear()
         if self.noneEnabled:
@@ -163,14 +186,3 @@ class qMRMLCheckableNodeComboBox(qMRMLNodeComboBox):
     def _refresh(self):
         self._box.clear()
         self._box.addItem(", ".join(node.GetName() for node in self.checkedNodes()) or "None")
-
-
-class QUiLoader(QtUiTools.QUiLoader):
-    def createWidget(self, className, parent=None, name=""):
-        for cls in (qMRMLWidget, ctkCollapsibleButton, qMRMLNodeComboBox, qMRMLCheckableNodeComboBox):
-            if cls.__name__ == className:
-                widget = cls(parent)
-                widget.setObjectName(name)
-                slicer.app._widgets.append(widget)  # PySide6 would otherwise drop the Python half
-                return widget
-        return super().createWidget(className, parent, name)

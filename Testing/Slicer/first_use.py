@@ -16,7 +16,7 @@ def main(modules):
     panels = [host.open_panel(name) for name in application.MODULES]
     stages, offered = set(), panels[0].ui.installRow.visible
     watch = sys.modules["qt"].QTimer()
-    watch.connect("timeout()", lambda: stages.add(panels[0].ui.statusLabel.text))
+    watch.connect("timeout()", lambda: stages.add(panels[0].ui.progressBar.format))
     watch.start(20)
     tree.LungMRFRegTest().runTest()
     logic = supervoxel.LungSupervoxelGCLogic()

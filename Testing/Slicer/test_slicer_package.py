@@ -105,7 +105,7 @@ def test_first_use_from_the_archive_to_nodes_in_the_scene(installed, slicer_pyth
     assert "Download and install them now?" in question and str(data) in question
     assert facts["offered"] == [True, False]
     assert any(stage.startswith("Fetching") for stage in facts["stages"])
-    assert any("compiling the kernels" in stage for stage in facts["stages"])
+    assert any(stage.startswith("Compiling") for stage in facts["stages"])
     assert [result[:2] for result in facts["results"]] == [["tree", True], ["supervoxel", True]]
     assert all(Path(source).is_relative_to(installed) for source in facts["sources"])
     assert (facts["numpy"], facts["numba"]) == ("2.4.6", False)

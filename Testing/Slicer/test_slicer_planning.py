@@ -66,10 +66,10 @@ def tumour_of(thorax, phase, name="GTV"):
     return {name: Segment(thorax.tumour(phase).voxels, thorax.grid, (1.0, 0.0, 0.5))}
 
 
-def test_contours_labels_points_and_dose_are_carried(host, panel, logic, result, thorax):
+def test_contours_labels_points_and_dose_are_warped(host, panel, logic, result, thorax):
     contours = addSegmentation(tumour_of(thorax, 0.5), "Contours", result.moving)
     panel.state["item"], panel.state["to"] = contours, "fixed"
-    host.press(panel, "carryButton")
+    host.press(panel, "warpButton")
     assert panel.ui.statusLabel.text == 'Made "Contours on Exhale".'
     moved = slicer.util.getNode("Contours on Exhale")
     assert facts.dice(facts.segment_mask(moved, "GTV", result.fixed), thorax.tumour(0).voxels) > 0.8
@@ -183,9 +183,8 @@ def test_two_patients_fail_the_checks_and_export_refuses(host, logic, pair, thor
     result = logic.register(pair.exhale, pair.inhale, preset="fast")
     panel = host.open_panel("LungMRFReg")
     panel.state["result"], panel.state["planningCT"] = result.node, pair.exhale
-    assert not result.passed and panel.ui.checksLabel.text.startswith(
-        "One patient failed: The scans' DICOM headers differ"
-    )
+    assert not result.passed and panel.ui.failuresLabel.text.startswith('Failed, "One patient": ')
+    assert panel.ui.verdictLabel.text == "✗ 1 check failed: One patient"
     with pytest.raises(FailedChecksError, match='"Export despite failed checks"'):
         logic.export(result, tmp_path / "out", planningCT=pair.exhale)
     assert not (tmp_path / "out").exists()
