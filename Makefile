@@ -9,7 +9,7 @@ PYTEST = -m pytest -q -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 export OPENBLAS_NUM_THREADS = 1
 
-.PHONY: demo test lint test-engine test-slicer package benchmark
+.PHONY: demo test lint test-engine test-slicer test-application package benchmark
 
 demo: $(VENV)/.engine
 	$(BIN)/lungreg demo
@@ -29,6 +29,10 @@ test-engine: $(VENV)/.test
 test-slicer: $(SLICER_VENV)/.test
 	$(SLICER_VENV)/bin/python $(WARM_UP)
 	$(SLICER_VENV)/bin/python $(PYTEST) Testing/Slicer
+
+# In the Slicer that LUNGREG_SLICER names. `make test` does not need it.
+test-application: $(VENV)/.test
+	$(BIN)/python -m Testing.Application $(ARGS)
 
 package:
 	$(PYTHON) -m Packaging.archive $(ARGS)
