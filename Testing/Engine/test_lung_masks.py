@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
 from scipy import ndimage
+from scipy.spatial.transform import Rotation
 from skimage.segmentation import watershed
 
 from lungreg.errors import InputError
 from lungreg.features.components import components, dilated, eroded
 from lungreg.features.flood import flood
 from lungreg.features.lung_masks import LEFT, RIGHT, lung_masks, lungs_of, other_air, sided, volume_ml
+from lungreg.features.subject_size import subject_size
 from lungreg.geometry.grid import Grid
 from lungreg.geometry.resample import resample
 from lungreg.geometry.volume import Volume
@@ -127,6 +129,79 @@ def test_a_lung_that_opens_into_padding_is_kept_and_the_padding_is_not(thorax):
     again = lung_masks(load_scan(Volume(np.where(padding, -3024, thorax.exhale.voxels), thorax.grid)))
     assert not again.voxels[padding].any()
     assert dice(again.voxels == LEFT, (truth == LEFT) & ~padding) > 0.9
+
+
+def assert_sides_are_met(found, truth, least=0.93):
+    for side in (RIGHT, LEFT):
+        assert dice(found.voxels == side, truth == side) > least
+
+
+@pytest.mark.parametrize(("centre_mm", "diameter_mm"), [(-50, 230), (50, 230), (0, 170)])
+def test_lungs_that_a_round_field_of_view_cuts_are_kept(thorax, centre_mm, diameter_mm):
+    left, back, _ = np.moveaxis(thorax.grid.points_mm(), -1, 0)
+    shown = np.hypot(left - centre_mm, back) < diameter_mm / 2
+    found = lung_masks(Volume(np.where(shown, thorax.exhale.voxels, np.int16(-1000)), thorax.grid))
+    assert not found.voxels[~shown].any()
+    assert_sides_are_met(found, thorax.exhale_lungs.voxels * shown, 0.9)
+
+
+@pytest.mark.parametrize(("size", "margin"), [(0.35, 0), (0.35, 60), (0.07, 0), (0.07, 60)])
+def test_a_small_subject_gets_an_adults_mask_in_any_field_of_view(thorax, found, size, margin):
+    around = ((0, 0), (margin, margin), (margin, margin))
+    voxels = np.pad(thorax.exhale.voxels, around, constant_values=-995)
+    small = lung_masks(load_scan(Volume(voxels, Grid(voxels.shape, thorax.grid.spacing_mm * size))))
+    assert_sides_are_met(small, np.pad(found.voxels, around), 0.98)
+    assert subject_size(small) == pytest.approx(size, rel=0.15)
+
+
+def test_an_adults_size_is_one_with_a_single_or_a_cut_lung(thorax):
+    lungs = thorax.exhale_lungs
+    base = lungs.cropped(np.s_[: lungs.bounding_box()[0].start + 15, :, :])
+    assert subject_size(lungs) == subject_size(Volume(lungs.voxels == LEFT, lungs.grid)) == subject_size(base) == 1
+
+
+@pytest.mark.parametrize("degrees", [(0, 0, 45), (0, -45, 0), (45, 0, 0), (20, 25, -30)])
+def test_sides_follow_a_patient_who_lies_at_an_angle(thorax, degrees):
+    turn = np.eye(4)
+    turn[:3, :3] = Rotation.from_rotvec(degrees, degrees=True).as_matrix()
+    grid = thorax.grid.transformed(turn)
+    upright = Grid.around(grid.corners_mm(), 4)
+    truth = resample(Volume(thorax.exhale_lungs.voxels, grid), upright, order="nearest", outside=0).voxels
+    scan = resample(Volume(thorax.exhale.voxels, grid), upright, outside=-1000, dtype=np.int16)
+    assert_sides_are_met(lung_masks(scan), truth)
+    assert_sides_are_met(sided(Volume(truth > 0, upright)), truth, 0.995)
+
+
+def test_a_large_stomach_that_opens_into_the_lung_stays_out(thorax):
+    lung = thorax.exhale_lungs.voxels == LEFT
+    under = (np.cumsum(lung[::-1], axis=0)[::-1] > 10) & (np.cumsum(lung, axis=0) == 0)
+    points = thorax.grid.points_mm(lung)
+    centre = np.append(points[:, :2].mean(axis=0), np.percentile(points[:, 2], 3))
+    stomach = ball(thorax.grid, centre, 55) & under
+    wall = stomach & ndimage.binary_dilation(lung)
+    hole = ball(thorax.grid, (*centre[:2], thorax.grid.points_mm(stomach)[:, 2].max()), 14)
+    scan = painted(painted(thorax.exhale, stomach, -985), wall & ~hole, -480)
+    assert (lung_masks(scan).voxels[stomach & ~wall] > 0).mean() < 0.05
+
+
+def test_dense_fibrosis_is_lung(thorax):
+    truth, heights = thorax.exhale_lungs.voxels, thorax.grid.points_mm()[..., 2]
+    fibrosis = (truth > 0) & (heights < np.percentile(heights[truth > 0], 30))
+    found = lung_masks(painted(thorax.exhale, fibrosis, -250))
+    assert (found.voxels[fibrosis] > 0).mean() > 0.9
+    assert_sides_are_met(found, truth, 0.95)
+
+
+def test_a_scan_that_shows_only_the_lungs_needs_no_mask(thorax):
+    truth = thorax.exhale_lungs.voxels
+    scan = load_scan(Volume(np.where(truth, thorax.exhale.voxels, np.int16(-1000)), thorax.grid))
+    assert_sides_are_met(lung_masks(scan), truth)
+
+
+def test_gas_in_an_adult_without_lungs_is_no_small_subject(thorax):
+    solid = painted(thorax.exhale, ndimage.binary_dilation(thorax.exhale_lungs.voxels, iterations=2), 30)
+    with pytest.raises(InputError, match="No lungs"):
+        lung_masks(painted(solid, ball(thorax.grid, (50, 0, 0), 19), -800))
 
 
 def test_a_lung_that_opens_to_the_room_is_found(thorax):

@@ -16,7 +16,9 @@ _LINES = 32  # along each side of a face, for the survey
 _ABRUPT_HU = -500
 _LEAST_ABRUPT = 0.02  # of the lines into one face
 _TISSUE_HU = -200
-_LEAST_TISSUE = 0.12  # of the voxels that are not blank
+_MOST_FILLED = 0.6
+_MOST_TISSUE = 0.35  # of the voxels that are not blank
+_EVEN_SECTIONS = 0.9
 
 
 def field_of_view(hu: Array) -> Array | None:
@@ -40,8 +42,12 @@ def field_of_view(hu: Array) -> Array | None:
 def is_lung_only(hu: Array) -> bool:
     """Whether everything but the lungs was set to air. That hides no lung, so it is no padding."""
     sample = hu[tuple(slice(None, None, count // _LINES + 1) for count in hu.shape)]
-    filled = np.count_nonzero(sample > AIR_HU)
-    return bool(filled < 0.6 * sample.size and np.count_nonzero(sample > _TISSUE_HU) < _LEAST_TISSUE * filled)
+    filled = sample > AIR_HU
+    if not 0 < filled.mean() < _MOST_FILLED or np.count_nonzero(sample > _TISSUE_HU) > _MOST_TISSUE * filled.sum():
+        return False
+    # A small field of view may hold little but lung too. It is a cylinder, though.
+    sections = filled.sum(axis=(1, 2)), filled.sum(axis=(0, 2)), filled.sum(axis=(0, 1))
+    return all(areas[areas > 0].mean() < _EVEN_SECTIONS * areas.max() for areas in sections)
 
 
 def _is_cut(hu: Array) -> bool:

@@ -55,6 +55,11 @@ class Scan(Volume):
     def is_hu(self) -> bool:
         return self.stored_range is None
 
+    @property
+    def stored_as(self) -> str:
+        """Words for the offset, such as "HU + 1024"."""
+        return f"HU {'-' if self.stored_offset_hu < 0 else '+'} {abs(self.stored_offset_hu):g}"
+
     @cached_property
     def coverage(self) -> Volume | None:
         """1 where the scan has data and 0 in its padding, as uint8. None if no padding cuts the subject."""

@@ -8,11 +8,11 @@ import numpy as np
 
 from lungreg.geometry.grid import Array, Grid
 from lungreg.geometry.scan import AIR_HU
+from lungreg.io.hu_offset import MUSCLE_HU, Histogram
 
 PADDING_BELOW_HU = -1200  # noise in air stays above this; scanners pad with -2000 or less
 METAL_HU = 3071
 _OFFSETS = (1000, 1024)
-_BLOOD_HU = 45  # muscle too
 _AIR_SPREAD_HU, _BLOOD_SPREAD_HU = 10, 20  # between scanners and patients
 _WIDER_THAN_LUNGS_MM = 350
 _SAMPLE_VOXELS = 150_000
@@ -27,6 +27,8 @@ class Calibration:
     scale: float = 1.0
     is_hu: bool = True
     doubt: str = ""
+    padding: float | None = None
+    """A stored value that stands for no data, although the offset would lift it above air."""
 
 
 def sample_of(voxels: Array) -> Array:
@@ -41,10 +43,15 @@ def calibrate(sample: Array, grid: Grid) -> Calibration:
     values = np.sort(sample)
     middle = sum(_OFFSETS) / 2
     plain, shifted = _likeness(values, 0), _likeness(values, middle)
+    if plain == shifted == 0 and _is_lung_alone(values):
+        return Calibration()
     if plain == shifted == 0:
         found = f"its values run from {values[0]:.4g} to {values[-1]:.4g}, without air near -1000 and tissue near 0"
         return stretched(values, f"{found} (MR, a rescaled or windowed CT, or no lungs)")
     if plain >= shifted:
+        histogram = Histogram.of(values)
+        if offset := histogram.offset():
+            return Calibration(offset, padding=histogram.padding)
         tissue = float(np.median(_between(values, -300, 400)))
         if abs(tissue) > 150:
             return Calibration(doubt=f"its soft tissue lies at {tissue:.0f} HU, so its values have an unknown offset")
@@ -71,9 +78,10 @@ def to_hu(voxels: Array, calibration: Calibration, *, may_reuse: bool) -> Array:
     slices = max(1, _SLAB_VOXELS // voxels[0].size)
     for k in range(0, len(voxels), slices):
         source, target = voxels[k : k + slices], hu[k : k + slices]
+        marked = None if calibration.padding is None else source == calibration.padding
         if is_plain:
             padding = source < PADDING_BELOW_HU + offset
-            np.clip(source, np.int16(PADDING_BELOW_HU), np.int16(METAL_HU + offset), out=target)
+            np.clip(source, np.int16(PADDING_BELOW_HU + min(offset, 0)), np.int16(METAL_HU + offset), out=target)
             if offset:
                 target -= np.int16(offset)
         else:
@@ -82,7 +90,7 @@ def to_hu(voxels: Array, calibration: Calibration, *, may_reuse: bool) -> Array:
             padding = ~((values >= PADDING_BELOW_HU) & (values < np.inf))
             values[padding] = AIR_HU
             target[...] = np.rint(np.minimum(values, METAL_HU, out=values), out=values)
-        np.copyto(target, np.int16(AIR_HU), where=padding)
+        np.copyto(target, np.int16(AIR_HU), where=padding if marked is None else padding | marked)
     return hu
 
 
@@ -119,6 +127,12 @@ def _peak(values: Array, low: float, high: float, width: int, steepness: float) 
     return float(np.median(_between(values, best - width, best + width + 0.5)))
 
 
+def _is_lung_alone(values: Array) -> bool:
+    """Whether sorted `values` are a CT in which all but the lungs was set to air."""
+    shown = _between(values, AIR_HU + 1, np.inf)
+    return len(_between(shown, -980, -400)) > 0.6 * len(shown) > 0 and values[len(values) // 4] <= AIR_HU
+
+
 def _settled_offset(values: Array, shows_outside: bool) -> Calibration:
     values = _between(values, -150, np.inf)
     blood = _peak(values, 990, 1200, 15, 2)
@@ -127,7 +141,7 @@ def _settled_offset(values: Array, shows_outside: bool) -> Calibration:
     is_noise_free = len(_between(above, values[0], values[0] + 60)) < len(lowest) / 4
     # In a scan cropped to the lungs, only a narrow peak is air and not emphysema.
     air = _peak(above, -50, 80, 4, 1.3 if shows_outside else 2)
-    if air is None and is_noise_free:
+    if air is None and is_noise_free and values[0] != 0:
         air = _peak(values, -50, 80, 4, 2)
     if air is None or blood is None:
         missing = "blood or muscle" if blood is None else "air"
@@ -136,7 +150,7 @@ def _settled_offset(values: Array, shows_outside: bool) -> Calibration:
         )
 
     def misfit(offset: float) -> float:
-        return ((air - offset - AIR_HU) / _AIR_SPREAD_HU) ** 2 + ((blood - offset - _BLOOD_HU) / _BLOOD_SPREAD_HU) ** 2
+        return ((air - offset - AIR_HU) / _AIR_SPREAD_HU) ** 2 + ((blood - offset - MUSCLE_HU) / _BLOOD_SPREAD_HU) ** 2
 
     best, other = sorted(_OFFSETS, key=misfit)
     if misfit(best) > 12 or misfit(other) - misfit(best) < 3:  # chi-square: fits neither, or both alike

@@ -18,7 +18,7 @@ from lungreg.io.dicom.files import is_dicom
 from lungreg.io.dicom.series import Series, read_series, series_meant
 from lungreg.io.files import describe
 from lungreg.io.hounsfield import calibrate, sample_of, stretched, to_hu
-from lungreg.io.images import from_sitk, is_image_file, read_header, read_volume, volume_of
+from lungreg.io.images import in_memory, is_image_file, read_header, read_volume, volume_of, whole_labels
 from lungreg.io.images.limits import check_grid, check_scan_grid
 
 type Source = "str | os.PathLike[str] | Volume | sitk.Image | Series"
@@ -61,7 +61,7 @@ def require_true_hu(*scans: Scan) -> None:
 def offset_notes(*scans: Scan) -> list[str]:
     """A sentence for the user on each scan whose values had an offset removed."""
     shifted = [scan for scan in scans if scan.stored_offset_hu]
-    return [f"The values of {scan.name} were stored as HU + {scan.stored_offset_hu:g}." for scan in shifted]
+    return [f"The values of {scan.name} were stored as {scan.stored_as}." for scan in shifted]
 
 
 def settled(volume: Volume, name: str, path: Path | None, *, may_reuse: bool, **identity: Any) -> Scan:
@@ -102,7 +102,7 @@ def load_labels(source: Source, name: str = "the mask", grid: Grid | None = None
     if isinstance(source, str | os.PathLike):
         path = Path(source)
         source = read_volume(path, name)
-    volume = _in_memory(source, name)
+    volume = in_memory(source, name)
     what = describe(name, path)
     check_grid(volume.grid, what)
     labels = Volume(_as_labels(_numbers(volume.voxels, what), what), volume.grid)
@@ -127,26 +127,13 @@ def _read_scan(source: Source, name: str) -> Scan:
         volume = read_series(source, name)
         return settled(volume, name, source.path, may_reuse=True, dicom=source.identity, dicom_slices=source.sources)
     if not isinstance(source, str | os.PathLike):
-        return settled(_in_memory(source, name), name, None, may_reuse=isinstance(source, sitk.Image))
+        return settled(in_memory(source, name), name, None, may_reuse=isinstance(source, sitk.Image))
     path = Path(source).expanduser()
     if is_dicom_source(path):
         return _read_scan(series_meant(path, name), name)
     header = read_header(path, name)
     check_scan_grid(header.grid, header.what)
     return settled(volume_of(header), name, path, may_reuse=True)
-
-
-def _in_memory(source: object, name: str) -> Volume:
-    if isinstance(source, sitk.Image):
-        return from_sitk(source, name)
-    if not isinstance(source, Volume):
-        raise InputError(
-            f"{describe(name)} must be a path, a lungreg.Volume or a SimpleITK image, not {type(source).__name__}. "
-            "An array needs its geometry: Volume(array, Grid(array.shape, spacing_mm))."
-        )
-    if source.voxels.ndim != 3:
-        raise InputError(f"{describe(name)} is a {source.voxels.ndim}D image; a 3D one is needed.")
-    return source
 
 
 def _numbers(voxels: Array, what: str) -> Array:
@@ -157,7 +144,7 @@ def _numbers(voxels: Array, what: str) -> Array:
 
 def _as_labels(voxels: Array, what: str) -> Array:
     if voxels.dtype.kind == "f":
-        voxels = np.nan_to_num(voxels, nan=0, posinf=0, neginf=0)
+        voxels = whole_labels(np.nan_to_num(voxels, nan=0, posinf=0, neginf=0))
         whole = np.rint(voxels)
         if voxels.max() > 1.001 and np.abs(voxels - whole).max() > 1e-3:
             raise InputError(f"{what} holds fractions, so it is no label map. Was it resampled with interpolation?")

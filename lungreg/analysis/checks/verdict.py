@@ -21,6 +21,8 @@ class Check:
     limit: float | None = None
     note: str = ""
     """What the user must be told even if the check passes, such as the lung that a result leaves out."""
+    unit: str = ""
+    """Of `value` and `limit`: "mm", "ml", or "%" for a share, which is stored from 0 to 1."""
 
 
 def all_passed(checks: Iterable[Check]) -> bool:
@@ -38,15 +40,28 @@ def worst_of(checks: Iterable[Check]) -> Check:
     return max(checks, key=badness)
 
 
-def verdict(passed: bool, name: str, value: float, limit: float, finding: str, failure: str) -> Check:
+def verdict(
+    passed: bool, name: str, value: float, limit: float, finding: str, failure: str, *, unit: str = "", note: str = ""
+) -> Check:
     message = finding if passed else f"{finding} {failure}".strip()
-    return Check(name, "pass" if passed else "fail", message[0].upper() + message[1:], float(value), float(limit))
+    status: Status = "pass" if passed else "fail"
+    return Check(name, status, capitalised(message), float(value), float(limit), capitalised(note), unit)
 
 
-def at_least(name: str, value: float, limit: float, finding: str, failure: str = "") -> Check:
+def at_least(
+    name: str, value: float, limit: float, finding: str, failure: str = "", *, unit: str = "", note: str = ""
+) -> Check:
     """The verdict on a value. Its message is the `finding`, and then the `failure` if there is one."""
-    return verdict(value >= limit, name, value, limit, finding, failure or f"At least {limit:.3g} is needed.")
+    failure = failure or f"At least {limit:.3g} is needed."
+    return verdict(value >= limit, name, value, limit, finding, failure, unit=unit, note=note)
 
 
-def at_most(name: str, value: float, limit: float, finding: str, failure: str = "") -> Check:
-    return verdict(value <= limit, name, value, limit, finding, failure or f"At most {limit:.3g} is allowed.")
+def at_most(
+    name: str, value: float, limit: float, finding: str, failure: str = "", *, unit: str = "", note: str = ""
+) -> Check:
+    failure = failure or f"At most {limit:.3g} is allowed."
+    return verdict(value <= limit, name, value, limit, finding, failure, unit=unit, note=note)
+
+
+def capitalised(sentence: str) -> str:
+    return sentence[:1].upper() + sentence[1:]

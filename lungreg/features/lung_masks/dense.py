@@ -5,14 +5,25 @@ from __future__ import annotations
 import numpy as np
 
 from lungreg.features.components import dilated, eroded, largest_components, looked_up, means_under
-from lungreg.geometry.grid import Array
+from lungreg.geometry.grid import Array, Box
 from lungreg.geometry.volume import Volume
 
 _DARKEST_HU, _DENSEST_HU = -450, -160
 _BODY_HU = -300
 _BELOW_FAT_HU, _BELOW_MUSCLE_HU = 40, 190
-_LEAST_ML = 5
-_LEAST_BESIDE_LUNG, _MOST_BESIDE_SKIN = 0.1, 0.01  # of a part's voxels
+_LEAST_ML, _LEAST_FACE_PIXELS = 5, 20
+_LEAST_BESIDE_LUNG, _MOST_BESIDE_SKIN = 0.06, 0.01  # of a part's voxels
+
+
+def dense_lung_may_leave(box: Box, hu: Array, padding: Array) -> bool:
+    """Whether a face of a box, where the scan goes on, cuts something that has the values of dense lung."""
+    for axis, part in enumerate(box):
+        for at in {part.start, part.stop - 1} - {0, hu.shape[axis] - 1}:
+            face = (*box[:axis], slice(at, at + 1), *box[axis + 1 :])
+            band = (hu[face] > _DARKEST_HU) & (hu[face] < _DENSEST_HU) & ~padding[face]
+            if np.count_nonzero(eroded(band)) > _LEAST_FACE_PIXELS:
+                return True
+    return False
 
 
 def dense_lung(hu: Volume, lungs: Array, barred: Array, room: Array) -> tuple[Array, float] | None:

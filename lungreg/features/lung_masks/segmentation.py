@@ -13,7 +13,7 @@ import numpy as np
 from lungreg.features.components import dilated, looked_up
 from lungreg.features.flood import flood
 from lungreg.features.lung_masks.cores import LUMEN_ABOVE_AIR_HU, SOFT_TISSUE_HU, Cores
-from lungreg.features.lung_masks.dense import dense_lung
+from lungreg.features.lung_masks.dense import dense_lung, dense_lung_may_leave
 from lungreg.features.lung_masks.sides import side_markers, spread
 from lungreg.features.subject_size import largest_size_within, subject_size
 from lungreg.geometry.coverage import is_lung_only
@@ -34,7 +34,7 @@ _AIR_SPREAD_HU = 30
 _OPENING_HU = 350  # a pass that lies less far above a region's core is no wall
 _THIN_WALL_HU = 100  # above the lung beside it
 _PIECE_CONTACT, _BULLA_CONTACT = 0.005, 0.2  # the share of a region's surface that must open into lung
-_MARGIN_MM = 12
+_MARGIN_MM, _DENSE_MARGIN_MM = 12, 120
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +76,8 @@ def _segment_at(scan: Scan, size: float) -> Segmentation | None:
     if size < 1 and not _fills_a_chest(in_lung, hu.voxels):
         return None
     box = in_lung.bounding_box(3 * _MARGIN_MM)
+    if dense_lung_may_leave(box, hu.voxels, padding):
+        box = in_lung.bounding_box(_DENSE_MARGIN_MM)
     hu, padding = hu.cropped(box), padding[box]
     cores = cores.split(box, hu)
     heights = np.clip((hu.voxels - AIR_HU) * np.float32(0.125), 0, 255).astype(np.uint8)
@@ -113,7 +115,7 @@ def _working_copy(scan: Scan, size: float) -> tuple[Volume, Array]:
 def _fills_a_chest(lungs: Volume, hu: Array) -> bool:
     """Whether these are a small subject's lungs, and not a bubble of gas in a large one."""
     slices = lungs.bounding_box()[0]
-    return np.count_nonzero(lungs.voxels) > _LEAST_SHARE_OF_BODY * np.count_nonzero(hu[slices] > SOFT_TISSUE_HU)
+    return bool(np.count_nonzero(lungs.voxels) > _LEAST_SHARE_OF_BODY * np.count_nonzero(hu[slices] > SOFT_TISSUE_HU))
 
 
 def _lung_regions(regions: Array, hu: Array, cores: Cores) -> Array:
