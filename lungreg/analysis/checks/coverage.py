@@ -103,7 +103,7 @@ def check_masks(directions: Sequence[Counterparts]) -> Check:
 def _fit(lungs: Lungs) -> tuple[float, bool]:
     """The share of a mask that is solid throughout, and whether much of the shell around it is lung."""
     hu = lungs.hu.voxels
-    solid = np.count_nonzero(eroded(hu > SOLID_HU) & lungs.inside) / max(np.count_nonzero(lungs.inside), 1)
+    solid = float(eroded(hu > SOLID_HU)[lungs.inside].mean()) if lungs.inside.any() else 0.0
     near = dilated(lungs.inside)
     shell = dilated(near) & ~near
     in_lung = np.count_nonzero(eroded((hu > _EMPTY_HU) & (hu < AERATED_HU)) & shell)
