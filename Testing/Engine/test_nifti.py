@@ -7,6 +7,7 @@ import SimpleITK as sitk
 
 from lungreg import InputError, Volume
 from lungreg.io.images import from_sitk, in_memory, read_volume, whole_labels, write_volume
+from lungreg.io.scans import load_labels, load_scan
 from lungreg.io.volumes import load_volume
 
 
@@ -81,3 +82,13 @@ def test_a_qform_that_nibabel_refuses_is_read_as_itk_reads_it(ct, tmp_path):
 def test_what_cannot_be_placed_is_refused(image, cause):
     with pytest.raises(InputError, match=f"^The scan .*{cause}"):
         in_memory(image, "the scan")
+
+
+def test_scans_and_lobes_enter_as_nibabels_images(thorax, ct):
+    scan = load_scan(nibabel.as_closest_canonical(as_nibabel(ct)))
+    assert scan.grid.matches(ct.grid.cropped(np.s_[:, ::-1, ::-1]))
+    np.testing.assert_array_equal(scan.voxels, ct.voxels[:, ::-1, ::-1])
+    lungs = thorax.inhale_lungs
+    stretched = Volume(np.float32([0, 1.004, 2])[lungs.voxels], lungs.grid)
+    for source in (stretched, as_nibabel(stretched)):
+        np.testing.assert_array_equal(load_labels(source).voxels, lungs.voxels)
