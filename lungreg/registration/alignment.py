@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -27,8 +28,13 @@ _ARM_MM = 100.0  # turns angles and stretches into lengths
 _OUTLIER_SHARE = 0.4  # the scale of the Cauchy loss, as a difference in the share of lung
 _STRETCH_PRIOR = 0.02
 _GOOD_OVERLAP = 0.9
+_CLEAR_OVERLAP = 0.1  # by which one lung must fit better than both
 _OTHER_START_DEGREES = 32.0
-_CLEAR_GAIN = 1.03  # by which another start must beat the upright one
+_CLEAR_GAIN = 0.03  # of the lungs, by which another start must beat the upright one
+_LEAST_TURN_DEGREES = 8.0  # the searches follow less, and a scan that is not turned is read more sharply
+_MOST_TURN_DEGREES = 60.0
+_LEAST_STRETCH = 0.16  # summed logarithms; a tidal breath has less
+_MOST_STRETCH = 0.7  # one logarithm
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,34 +92,74 @@ class Pose:
         return self.target_mm + (points_mm - self.centre_mm) @ (self.rotation * self.stretch).T
 
 
-def lung_pose(first: Outline, second: Outline) -> Pose:
-    """The best fit from the upright start or, if that leaves the lungs apart, from starts that are turned every way."""
-    grid = first.soft_lungs.grid
-    points_mm = grid.points_mm(first.soft_lungs.voxels > 0.02)
+@dataclass(frozen=True, eq=False)
+class Alignment:
+    placement: Array
+    """The rigid 4×4 map from the first scan to the second."""
+    breath: Array | None = None
+    """For a deep breath, the 4×4 stretch along the first scan's axes that comes before the placement."""
+
+    @property
+    def is_turned(self) -> bool:
+        return not np.array_equal(self.placement[:3, :3], np.eye(3))
+
+
+def align(first: Outline, second: Outline, sides: Iterable[Outline] = ()) -> Alignment:
+    """Fit a pose to the lungs, and keep as much of it as the searches need.
+
+    `sides` are the first scan's single lungs, which are tried if both together fit the second scan badly.
+    """
+    overlap, pose = _best_pose(first, second)
+    if overlap < _GOOD_OVERLAP:
+        fits = [(overlap + _CLEAR_OVERLAP, pose, first), *((*_best_pose(side, second), side) for side in sides)]
+        _, pose, first = max(fits, key=lambda fit: fit[0])
+    is_turned = pose.degrees >= _LEAST_TURN_DEGREES
+    placement = replace(pose, stretch=np.ones(3)).matrix if is_turned else shifted(first, second).placement
+    if np.abs(np.log(pose.stretch)).sum() < _LEAST_STRETCH:
+        return Alignment(placement)
+    return Alignment(placement, np.linalg.inv(placement) @ replace(pose, rotation=placement[:3, :3]).matrix)
+
+
+def shifted(first: Outline, second: Outline) -> Alignment:
+    """The alignment by a translation alone."""
+    placement = np.eye(4)
+    placement[:3, 3] = _shift_mm(first, second, None)
+    return Alignment(placement)
+
+
+def _best_pose(first: Outline, second: Outline) -> tuple[float, Pose]:
+    """The fit from the upright start or, if that leaves the lungs apart, from starts that are turned every way.
+
+    It comes with its overlap, which is a Dice coefficient.
+    """
+    points_mm = first.soft_lungs.grid.points_mm(first.soft_lungs.voxels > 0.02)
     points_mm = points_mm[np.random.default_rng(0).permutation(len(points_mm))[:_FIT_POINTS]]
-    if np.count_nonzero(shown := first.shows(points_mm)):
+    if (shown := first.shows(points_mm)).any():
         points_mm = points_mm[shown]
     shares = sample(first.soft_lungs, points_mm)
-    centre_mm = np.average(points_mm, axis=0, weights=shares + 1e-6)
+    centre_mm = np.average(points_mm, axis=0, weights=shares)
 
-    def fitted_from(rotation: Array) -> tuple[float, float, Pose]:
-        target_mm = rotation @ (centre_mm + lung_shift_mm(first, second, rotation))
-        pose = _fitted(Pose(centre_mm, target_mm, rotation, np.ones(3)), points_mm, shares, second)
+    def fitted_from(rotation: Array | None) -> tuple[float, float, Pose]:
+        turn = np.eye(3) if rotation is None else rotation
+        start = Pose(centre_mm, turn @ (centre_mm + _shift_mm(first, second, rotation)), turn, np.ones(3))
+        pose = _fitted(start, points_mm, shares, second)
+        if pose.degrees > _MOST_TURN_DEGREES or np.abs(np.log(pose.stretch)).max() > _MOST_STRETCH:
+            pose = start
         moved_mm = pose.move(points_mm)
         here, there = (part[second.shows(moved_mm)] for part in (shares, sample(second.soft_lungs, moved_mm)))
         common, apart = float(np.minimum(here, there).sum()), float(np.abs(here - there).sum())
-        return common - apart, common / (common + apart / 2 + 1e-6), pose
+        return (common - apart) / float(shares.sum()), common / (common + apart / 2 + 1e-6), pose
 
-    gain, overlap, pose = fitted_from(np.eye(3))
-    if overlap >= _GOOD_OVERLAP:
-        return pose
-    axes = [axis for axis in itertools.product((-1, 0, 1), repeat=3) if np.count_nonzero(axis) in (1, 3)]
-    turns = np.radians(_OTHER_START_DEGREES) * (axes / np.linalg.norm(axes, axis=1, keepdims=True))
-    best_gain, _, best = max((fitted_from(_rotation(turn)) for turn in turns), key=lambda fit: fit[0])
-    return best if best_gain > gain + (_CLEAR_GAIN - 1) * shares.sum() else pose
+    upright = fitted_from(None)
+    if upright[1] >= _GOOD_OVERLAP:
+        return upright[1:]
+    axes = np.array([axis for axis in itertools.product((-1, 0, 1), repeat=3) if np.count_nonzero(axis) in (1, 3)])
+    turns = np.radians(_OTHER_START_DEGREES) * axes / np.linalg.norm(axes, axis=1, keepdims=True)
+    best = max((fitted_from(_rotation(turn)) for turn in turns), key=lambda fit: fit[0])
+    return best[1:] if best[0] > upright[0] + _CLEAR_GAIN else upright[1:]
 
 
-def lung_shift_mm(first: Outline, second: Outline, rotation: Array | None = None) -> Array:
+def _shift_mm(first: Outline, second: Outline, rotation: Array | None) -> Array:
     """From the first scan to the second, once that has been turned back by `rotation`.
 
     All translations are tried, by correlation.

@@ -8,12 +8,13 @@ Everything after this works on grids that are parallel to the frame, in the fram
 from __future__ import annotations
 
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from lungreg.errors import InputError
-from lungreg.features.lung_masks import volume_ml
+from lungreg.features.lung_masks import LEFT, RIGHT, volume_ml
 from lungreg.features.subject_size import subject_size
 from lungreg.geometry.field import Field, Motion
 from lungreg.geometry.field_algebra import mapped
@@ -22,15 +23,14 @@ from lungreg.geometry.resample import regrid
 from lungreg.geometry.scan import Scan
 from lungreg.geometry.volume import Volume
 from lungreg.kernels.threads import parallel_map
-from lungreg.registration.alignment import Outline, lung_pose, lung_shift_mm
+from lungreg.registration.alignment import Alignment, Outline, align, shifted
 from lungreg.registration.view import OUTLINE_MM, View, in_box
 from lungreg.settings.registration import Part
 
 _TISSUE_HU = -500
 _LEAST_LUNG_ML = 10
 _TOP_HU = {"lungs": -300, "body": 1000}  # to the lungs, ribs look like any tissue, so that they cannot hold them back
-_LEAST_TURN_DEGREES = 8.0  # the searches follow less, and a scan that is not turned is read more sharply
-_LEAST_STRETCH = 0.11  # along some axis; a tidal breath has less
+_ONE_LUNG, _LEAST_LUNG_SHARE = 0.7, 0.2  # shares of both lungs: one lung has less than the first
 _COARSEST_VOXEL_MM, _LARGEST_FRAME_ML = 2.5, 500_000
 
 
@@ -46,35 +46,36 @@ class Pair:
     """Whether the first scan is the user's moving one."""
     size: float
     """The patient's millimetres in one of the frame's."""
-    breath: Array | None
-    """For a deep breath, the 4×4 stretch along the frame's axes that takes the first lungs nearest to the second."""
+    alignment: Alignment
 
     @classmethod
     def of(
-        cls, scans: tuple[Scan, Scan], masks: tuple[Volume, Volume], lobes: tuple[Volume, Volume] | None = None
+        cls,
+        scans: tuple[Scan, Scan],
+        masks: tuple[Volume, Volume],
+        lobes: tuple[Volume, Volume] | None = None,
+        *,
+        shift_only: bool = False,
     ) -> Pair:
         """Prepare the fixed and the moving scan, given their lung masks. Equal lobes have equal labels."""
         size = _size(scans, masks)
         volumes = [round(float(volume_ml(mask)) / size**3, 2) for mask in masks]
         is_tie = volumes[0] == volumes[1]
         is_swapped = _tie_break(scans[0]) < _tie_break(scans[1]) if is_tie else volumes[0] < volumes[1]
-        given = list(zip(scans, masks, _common(*lobes) if lobes else (None, None), strict=True))[
-            :: -1 if is_swapped else 1
-        ]
+        given = list(zip(scans, masks, _common(*lobes) if lobes else (None, None), strict=True))
+        given = given[::-1] if is_swapped else given
         frame = _frame(given[0][0].grid, size)
         first, second = parallel_map(lambda item: _views(*item, frame), given)
-        outlines = _outline(*first), _outline(*second)
-        pose, placement = lung_pose(*outlines), np.eye(4)
-        if pose.degrees < _LEAST_TURN_DEGREES:
-            placement[:3, 3] = lung_shift_mm(*outlines)
-            second = second[0].transformed(back := np.linalg.inv(placement)), second[1].transformed(back)
+        here, there = (Outline(lungs.region, body.region, lungs.shown) for lungs, body in (first, second))
+        sides = _single_lungs(here, given[0][1], frame) if min(volumes) < _ONE_LUNG * max(volumes) else ()
+        alignment = shifted(here, there) if shift_only else align(here, there, sides)
+        if alignment.is_turned:
+            second = _views(*given[1], frame @ alignment.placement)
         else:
-            placement = replace(pose, stretch=np.ones(3)).matrix
-            second = _views(*given[1], frame @ placement)
+            back = np.linalg.inv(alignment.placement)
+            second = second[0].transformed(back), second[1].transformed(back)
         lungs, body = zip(first, second, strict=True)
-        is_deep = np.abs(np.log(pose.stretch)).max() > _LEAST_STRETCH
-        breath = np.linalg.inv(placement) @ replace(pose, rotation=placement[:3, :3]).matrix if is_deep else None
-        return cls(lungs, body, (frame, frame @ placement), is_swapped, size, breath)
+        return cls(lungs, body, (frame, frame @ alignment.placement), is_swapped, size, alignment)
 
     @property
     def voxel_mm(self) -> float:
@@ -90,12 +91,12 @@ class Pair:
 
     def stretch(self, part: Part) -> Array:
         """The 4×4 map to the frame from where the part of the second scan is registered."""
-        return self.breath if part == "lungs" and self.breath is not None else np.eye(4)
+        return self.alignment.breath if part == "lungs" and self.alignment.breath is not None else np.eye(4)
 
     def stretched(self, part: Part) -> tuple[View, View]:
         """The views that are registered. Once a deep breath is undone, vessels look alike and little strain is left."""
         first, second = self.views(part)
-        is_stretched = part == "lungs" and self.breath is not None
+        is_stretched = part == "lungs" and self.alignment.breath is not None
         return first, second.transformed(np.linalg.inv(self.stretch(part))) if is_stretched else second
 
     def in_patient(self, motion: Motion) -> Motion:
@@ -161,8 +162,12 @@ def _views(scan: Scan, mask: Volume, lobes: Volume | None, to_patient: Array) ->
     )
 
 
-def _outline(lungs: View, body: View) -> Outline:
-    return Outline(lungs.region, body.region, lungs.shown)
+def _single_lungs(both: Outline, mask: Volume, to_patient: Array) -> Iterator[Outline]:
+    grid = mask.grid.transformed(np.linalg.inv(to_patient))
+    for side in (RIGHT, LEFT):
+        lung = regrid(Volume(mask.voxels == side, grid), both.lungs.grid).voxels * (both.lungs.voxels > 0)
+        if _LEAST_LUNG_SHARE < lung.sum() / both.lungs.voxels.sum() < 1 - _LEAST_LUNG_SHARE:
+            yield replace(both, lungs=Volume(lung, both.lungs.grid))
 
 
 def reframed(motion: Motion, first: Array, second: Array) -> Motion:

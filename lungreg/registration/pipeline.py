@@ -36,6 +36,8 @@ def find_motion(
     A `start` (in the frame) that is right to a few millimetres is refined without a search. If there is no refinement,
     or one of `maps` comes from the search, the search begins at it.
     """
+    if settings.extra_search and pair.alignment.breath is not None:
+        settings = settings.deeper()
     stages: AnyStages = import_module(f"lungreg.registration.{settings.method}.stages").stages(settings, maps)
     refines = bool(settings.lung_finish_mm)
     needs_search = not (start and refines and set(maps) <= set(RegistrationSettings.maps))

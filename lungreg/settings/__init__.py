@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import os
 import tomllib
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from importlib import import_module
 from numbers import Integral
 from pathlib import Path
@@ -58,6 +58,12 @@ def load_settings(
         guess = "".join(f" Did you mean {near}?" for near in difflib.get_close_matches(name, known, 1))
         raise InputError(f"The {named} method has no setting called {name}.{guess}")
     return kind(**values)
+
+
+def stored_settings(method: str, values: dict[str, Any]) -> RegistrationSettings:
+    """The settings of a saved result. Those that its release did not have yet are its preset's."""
+    preset = values["preset"] if values["preset"] in PRESETS else PRESETS[0]
+    return replace(load_settings(method, preset), **values)
 
 
 def check_seed(seed: int) -> None:

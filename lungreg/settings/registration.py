@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
-from typing import ClassVar, Literal, TypeVar
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, ClassVar, Literal, Self
 
 from lungreg.errors import InputError
 from lungreg.settings.declaration import checked, setting
 
-Level = TypeVar("Level")
+type LevelValues = tuple[Any, ...]
+"""One level's value of each setting in `per_level`."""
 Part = Literal["body", "lungs"]
 PARTS: tuple[Part, ...] = ("body", "lungs")
 
@@ -23,6 +24,8 @@ class RegistrationSettings:
     """The extra volumes that the method can make."""
     per_level: ClassVar[tuple[str, ...]] = ()
     """The fields that hold one value for each level of the search."""
+    deep_levels: ClassVar[tuple[LevelValues, ...]] = ()
+    wide_levels: ClassVar[tuple[LevelValues, ...]] = ()
 
     preset: str = field(default="default", compare=False)
     lung_finish_mm: tuple[float, ...] = setting(
@@ -48,6 +51,9 @@ class RegistrationSettings:
     finish_smoothness: float = setting(
         1.0, "Refinement smoothness", "More gives a smoother field, less a closer match.", limits=(0.05, 20)
     )
+    extra_search: bool = setting(
+        True, "Search further", "Add finer levels for a deep breath, and search again more widely if a check fails."
+    )
 
     def __post_init__(self) -> None:
         for declared in fields(self):
@@ -62,9 +68,26 @@ class RegistrationSettings:
         if "body" not in self.levels(lambda *_: None):
             raise InputError("The setting parts needs a level that covers the body.")
 
-    def levels(self, make: Callable[..., Level]) -> dict[Part, list[Level]]:
+    def deeper(self) -> Self:
+        """The search for a deep breath: both directions, and the method's `deep_levels` after those of the lungs."""
+        added = self.deep_levels if "lungs" in self.levels(lambda *_: None) else ()
+        return self._with_levels([*self._level_values(), *added])
+
+    def wider(self) -> Self:
+        """The second search: both directions, with the method's `wide_levels` before each part's own."""
+        parts = self.levels(lambda *_: None)
+        return self._with_levels([*(level for level in self.wide_levels if level[0] in parts), *self._level_values()])
+
+    def _level_values(self) -> list[LevelValues]:
+        return list(zip(*(getattr(self, name) for name in self.per_level), strict=True))
+
+    def _with_levels(self, levels: list[LevelValues]) -> Self:
+        changes: dict[str, Any] = dict(zip(self.per_level, zip(*levels, strict=True), strict=True), symmetric=True)
+        return replace(self, **changes)
+
+    def levels[Level](self, make: Callable[..., Level]) -> dict[Part, list[Level]]:
         """For each part, `make(self, ...)` of each level's values. `per_level` starts with the level's part."""
         levels: dict[Part, list[Level]] = {}
-        for part, *values in zip(*(getattr(self, name) for name in self.per_level), strict=True):
+        for part, *values in self._level_values():
             levels.setdefault(part, []).append(make(self, *values))
         return levels

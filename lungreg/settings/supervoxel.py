@@ -16,6 +16,8 @@ class SupervoxelSettings(RegistrationSettings):
     method = "supervoxel"
     maps = (*RegistrationSettings.maps, "supervoxels")
     per_level = ("parts", "voxel_mm", "supervoxel_voxels", "reach_voxels", "step_voxels")
+    deep_levels = (("lungs", 2.5, 100, 5, 1),)
+    wide_levels = ("body", 8, 125, 7, 1), ("lungs", 5, 216, 20, 2)
 
     parts: tuple[str, ...] = setting(
         ("body", "lungs", "lungs", "lungs"), "Parts", "What each level of the search covers.", choices=PARTS
@@ -55,7 +57,7 @@ class SupervoxelSettings(RegistrationSettings):
     regularise_total: bool = setting(
         True, "Regularise the total", "Charge for the earlier levels' displacement too, not only for this level's."
     )
-    kappa: float = setting(0.012, "Regularisation", "Weight of smoothness in the search (kappa).", limits=(1e-4, 1))
+    kappa: float = setting(0.008, "Regularisation", "Weight of smoothness in the search (kappa).", limits=(1e-4, 1))
     relaxation: float = setting(
         0.85,
         "Relaxation threshold",

@@ -14,6 +14,8 @@ class TreeSettings(RegistrationSettings):
     method = "tree"
     maps = (*RegistrationSettings.maps, "hyper_label")
     per_level = ("parts", "voxel_mm", "grid_mm", "step_mm", "radius")
+    deep_levels = ("lungs", 2.5, 15, 2.5, 7), ("lungs", 2, 10, 2, 4)
+    wide_levels = ("body", 8, 40, 8, 7), ("lungs", 5, 30, 10, 10)
 
     parts: tuple[str, ...] = setting(
         ("body", "lungs", "lungs", "lungs"), "Parts", "What each level of the search covers.", choices=PARTS

@@ -18,6 +18,7 @@ from lungreg.jobs.declaration import Outcome
 from lungreg.jobs.given_lobes import paired_lobes
 from lungreg.jobs.given_transform import start_motion
 from lungreg.jobs.register import RegisterJob
+from lungreg.jobs.register.doubt import doubt
 from lungreg.jobs.register.judging import in_units, judged
 from lungreg.kernels.threads import parallel_map
 from lungreg.progress import Progress
@@ -66,14 +67,27 @@ def register_scans(
     seed: int = 0,
     lobes: tuple[Volume, Volume] | None = None,
 ) -> Registration:
-    """`register` for other jobs, which have the fixed and the moving scan read and their lungs found."""
+    """`register` for other jobs, which have the fixed and the moving scan read and their lungs found.
+
+    If a check doubts the motion, the search is run again more widely, and the best result is kept.
+    """
+
+    def attempt(pair: Pair, chosen: RegistrationSettings, start: Motion | None, bar: Progress) -> Registration:
+        motion, found = find_motion(pair, chosen, bar.part(0.05, 0.9), maps, start and pair.in_frame(start), seed)
+        motion = pair.in_patient(motion)
+        return checked_result(scans, lungs, motion, settings, bar.part(0.9, 1), maps, found, seed, lobes)
+
     with progress.stage(0, "Aligning"):
         pair = Pair.of(scans, lungs, lobes)
-    start = start and pair.in_frame(start)
-    motion, found = find_motion(pair, settings, progress.part(0.05, 0.9), maps, start, seed)
-    return checked_result(
-        scans, lungs, pair.in_patient(motion), settings, progress.part(0.9, 1), maps, found, seed, lobes
-    )
+    result = attempt(pair, settings, start, progress)
+    if not settings.extra_search or not doubt(result.checks).failures:
+        return result
+    with progress.stage(1, "Searching again"):
+        results = [result, attempt(pair, settings.wider(), None, Progress())]
+        is_plain = not pair.alignment.is_turned and pair.alignment.breath is None
+        if not is_plain and all(doubt(each.checks).is_lost for each in results):  # the masks may have misled the fit
+            results.append(attempt(Pair.of(scans, lungs, lobes, shift_only=True), settings.wider(), None, Progress()))
+    return replace(min(results, key=lambda each: doubt(each.checks)), seconds=progress.seconds)
 
 
 def checked_result(

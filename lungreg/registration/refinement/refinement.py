@@ -55,7 +55,7 @@ def refine(views: tuple[View, View], field: Field, level: RefinementLevel, held:
     nodes, voxel_mm, cell = field.grid, level.voxel_mm, level.cell
     voxels = Grid((np.array(nodes.shape) - 1) * cell + (2, 2, 2 + LANES), voxel_mm, nodes.origin_mm - voxel_mm / 2)
     # One lattice for both, so that a scan matches itself exactly.
-    grids = voxels, voxels.continued(views[1].corners_mm)
+    grids = voxels, voxels.continued(views[1].grid(level.grid_mm).corners_mm(0.5 / cell))
     coarsest_mm = np.maximum(views[0].voxel_mm, views[1].voxel_mm)
     fixed, moving = parallel_map(lambda job: _detail(*job, coarsest_mm, level.noise_hu), zip(views, grids, strict=True))
 
