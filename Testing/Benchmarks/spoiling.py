@@ -1,6 +1,7 @@
 """Faults that the checks must find, made on purpose."""
 
 import numpy as np
+from scipy import ndimage
 
 from lungreg.geometry.field import Field, Motion
 from lungreg.geometry.field_algebra import invert
@@ -9,6 +10,7 @@ from lungreg.geometry.volume import Volume
 
 LOBE_RADIUS_MM = 45
 SLAB_MM = 20
+BLOB_MM = 12
 
 
 def point_in_lung(lungs, height):
@@ -24,6 +26,15 @@ def spoiled(motion, centre_mm, error_mm):
     share = 1 / (1 + np.exp((np.linalg.norm(grid.points_mm() - centre_mm, axis=-1) - LOBE_RADIUS_MM) / 6))
     forward = Field(motion.forward.vectors_mm + share[..., None] * error_mm, grid)
     return Motion(forward, invert(forward, motion.backward.grid, motion.backward))
+
+
+def scattered(motion, lungs, error_mm):
+    """The motion with an error in blobs a few centimetres wide, which together are a quarter of the lungs."""
+    grid = motion.forward.grid
+    blobs = ndimage.gaussian_filter(np.random.default_rng(1).normal(size=grid.shape), BLOB_MM / grid.spacing_mm[::-1])
+    is_wrong = blobs > np.percentile(blobs[resample(lungs, grid, order="nearest", outside=0).voxels > 0], 75)
+    forward = Field(np.float32(motion.forward.vectors_mm + is_wrong[..., None] * error_mm), grid)
+    return Motion(forward, motion.backward)
 
 
 def with_slab(scan, level_mm, shift_mm):

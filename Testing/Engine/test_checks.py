@@ -6,7 +6,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from scipy import ndimage
 
 import lungreg
 from lungreg.analysis.checks import registration as names
@@ -23,7 +22,7 @@ from lungreg.geometry.volume import Volume
 from lungreg.io.scans import load_scan
 from lungreg.phantom import breathing_thorax
 from lungreg.phantom.breathing import Breath
-from Testing.Benchmarks.spoiling import point_in_lung, spoiled, with_slab
+from Testing.Benchmarks.spoiling import point_in_lung, scattered, spoiled, with_slab
 
 
 @pytest.fixture(scope="module")
@@ -129,7 +128,7 @@ def test_noise_in_an_emptied_lung_is_no_mismatch_and_confirms_nothing(sound):
     scans = {"fixed": diseased(sound.fixed, sound.fixed_lungs), "moving": diseased(sound.moving, sound.moving_lungs)}
     faults = failed(sound, **scans)
     assert list(faults) == [names.RESIDUAL]
-    assert "refute it in 0%" in faults[names.RESIDUAL]
+    assert "elsewhere in 0%" in faults[names.RESIDUAL]
 
 
 def test_what_one_scan_does_not_cover_is_named_and_not_judged(sound):
@@ -156,16 +155,15 @@ def test_a_whole_pair_has_nothing_to_note(sound):
 
 @pytest.mark.parametrize("size", [1, 0.07])
 def test_a_quarter_of_the_lung_10_mm_off_fails_however_it_is_scattered(sound, size):
-    grid = sound.motion.forward.grid
-    blobs = ndimage.gaussian_filter(np.random.default_rng(1).normal(size=grid.shape), 2)
-    is_wrong = blobs > np.percentile(blobs, 72)
-
     def scaled(error_mm):
-        fields = sound.motion.forward.vectors_mm + is_wrong[..., None] * error_mm, sound.motion.backward.vectors_mm
-        parts = {
-            name: replace(part, grid=part.grid.scaled(size)) for name, part in vars(sound).items() if name != "motion"
+        motion = scattered(sound.motion, sound.fixed_lungs, error_mm)
+        fields = (
+            Field(size * field.vectors_mm, field.grid.scaled(size)) for field in (motion.forward, motion.backward)
+        )
+        parts = {name: part for name, part in vars(sound).items() if name != "motion"}
+        return {name: replace(part, grid=part.grid.scaled(size)) for name, part in parts.items()} | {
+            "motion": Motion(*fields)
         }
-        return parts | {"motion": Motion(*(Field(np.float32(size * field), grid.scaled(size)) for field in fields))}
 
     assert {check.status for check in checked(sound, **scaled(np.zeros(3))).values()} == {"pass"}
     assert "fit better somewhere else" in failed(sound, **scaled(np.array([0, 10, 0])))[names.RESIDUAL]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -96,8 +96,7 @@ def check_masks(directions: Sequence[Counterparts]) -> Check:
                 return at_most(MASKS, solid, limit, finding, failure, unit="%")
             if cuts_lung:
                 notes.append(f"The mask of {way.here.scan.name} ends within aerated lung, whose rest is left out.")
-    worst = worst_of(checks)
-    return Check(**vars(worst) | {"note": capitalised(" ".join(notes))})
+    return replace(worst_of(checks), note=capitalised(" ".join(notes)))
 
 
 def _fit(lungs: Lungs) -> tuple[float, bool]:

@@ -21,7 +21,7 @@ _FAINTEST_HU = 25  # a window that varies less holds noise and no vessels
 _BEST_PERCENT = 10
 _ABOVE_NOISE = 4  # in variance; a window with less may not correlate even if it is well registered
 _POOR_CORRELATION = {3.0: 0.5, 5.0: 0.4}  # by pixel size in mm: coarse pixels alias the vessels
-CLOSE_CORRELATION = 0.7
+_CLOSE_CORRELATION = {3.0: 0.7, 5.0: 0.6}
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,8 +90,12 @@ class Overlap:
             judged &= np.maximum(var_a, var_b) > max(_ABOVE_NOISE * noise, _FAINTEST_HU**2)
         correlation = covariance / np.sqrt(np.maximum(var_a * var_b, 1))
         pixel_mm = max(np.median(scan.spacing_mm) for scan in (grid, self.moving_grid)) / self.fixed.size
-        poor = correlation < np.interp(pixel_mm, list(_POOR_CORRELATION), list(_POOR_CORRELATION.values()))
-        return Windows(Volume(correlation, blocks), judged, judged & poor)
+        poor, close = (
+            np.interp(pixel_mm, list(by), list(by.values())) for by in (_POOR_CORRELATION, _CLOSE_CORRELATION)
+        )
+        return Windows(
+            Volume(correlation, blocks), judged, judged & (correlation < poor), judged & (correlation >= close)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,9 +104,7 @@ class Windows:
     judged: Array
     """The windows that are at least half lung, and show something in it."""
     poor: Array
-
-    def share_above(self, correlation: float) -> float:
-        return float((self.correlation.voxels[self.judged] >= correlation).mean())
+    close: Array
 
     def worst_region(self) -> tuple[float, Array]:
         """The largest share of poor windows in a region the size of a small lobe, and that region's centre."""

@@ -7,7 +7,7 @@ import numpy as np
 from lungreg.analysis.checks.coverage import Counterparts, check_coverage, check_masks
 from lungreg.analysis.checks.identity import identity_conflict
 from lungreg.analysis.checks.lungs import Lungs
-from lungreg.analysis.checks.match import CLOSE_CORRELATION, Overlap, Windows
+from lungreg.analysis.checks.match import Overlap, Windows
 from lungreg.analysis.checks.orientation import check_orientation
 from lungreg.analysis.checks.residual import Residual
 from lungreg.analysis.checks.sorting import SORTING as SORTING
@@ -115,8 +115,8 @@ def _residual_displacement(residual: Residual, lungs: Lungs) -> Check:
         place = lungs.place(np.median(residual.points_mm[residual.displaced], axis=0))
         finding = f"In {displaced:.0%} of the lungs, most of it {place}, the vessels fit better somewhere else."
         return at_most(RESIDUAL, displaced, MOST_DISPLACED, finding, "The registration is wrong there.", unit="%")
-    finding = f"The vessels confirm the motion in {1 - unconfirmed:.0%} of the lungs, and refute it in {displaced:.0%}."
-    failure = "Elsewhere it is wrong, or the scans show too little to tell."
+    finding = f"The vessels fit best in place in {1 - unconfirmed:.0%} of the lungs, and elsewhere in {displaced:.0%}."
+    failure = "In the rest the motion is wrong, or the scans show too little to tell."
     note = finding if unconfirmed > _WORTH_A_NOTE else ""
     return at_most(RESIDUAL, unconfirmed, MOST_UNCONFIRMED, finding, failure, unit="%", note=note)
 
@@ -126,7 +126,7 @@ def _one_patient(fixed: Scan, moving: Scan, windows: Windows) -> Check:
         return Check(PATIENT, "fail", f"The scans' DICOM headers differ in {conflict}.")
     if np.count_nonzero(windows.judged) < _FEWEST_WINDOWS:
         return Check(PATIENT, "not assessed", "The lungs show too few vessels to compare.")
-    share = windows.share_above(CLOSE_CORRELATION)
+    share = windows.close[windows.judged].mean()
     failure = "The scans are of two patients, or the registration failed altogether."
     return at_least(
         PATIENT, share, LEAST_LIKENESS, f"The vessel trees agree in {share:.0%} of the lungs.", failure, unit="%"

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from lungreg.analysis.checks.lungs import SOLID_HU
+from lungreg.analysis.checks.lungs import SOLID_HU, VOXEL_MM
 from lungreg.analysis.checks.match import Overlap
 from lungreg.features.components import eroded
 from lungreg.geometry.grid import Array
@@ -65,7 +65,8 @@ def _vessels(hu: Array, inside: Array, spacing_mm: Array) -> Array:
 
 class _Matcher:
     def __init__(self, fixed: Array, moving: Array, inside: Array, spacing_mm: Array, half_width_mm: float) -> None:
-        half = np.maximum(np.rint(half_width_mm / spacing_mm), 1).astype(int)
+        widening = max(np.median(spacing_mm) / VOXEL_MM, 1) ** (2 / 3)  # or coarse pixels would leave too few voxels
+        half = np.maximum(np.rint(half_width_mm * widening / spacing_mm), 1).astype(int)
         self._reach = np.maximum(np.rint(_REACH_MM / spacing_mm), 2).astype(int)
         self._fixed, self._inside = _blocks(fixed, half), _blocks(inside, half)
         self._moving = _blocks(moving, half + self._reach)
