@@ -6,6 +6,8 @@ The generator is a script with `Scan(path, points, seed)`, whose `hu`, `lungs`, 
 (z, y, x) order, and `make(kind, inhale, exhale)`, which changes both and returns which landmarks are kept.
 """
 
+# ruff: noqa: SIM905
+
 import argparse
 import copy
 import runpy
@@ -24,14 +26,14 @@ from Testing.Benchmarks.pairs import DIRLAB, load_pair, mover
 from Testing.Benchmarks.processes import markdown_table
 
 MAPPED = """clean fov:280 fov:300@both fov:250@in roll:30 pitch:25+roll:15 gas:2@both scale:0.35@both
-    scale:0.07@both""".split()  # noqa: SIM905
+    scale:0.07@both""".split()
 KINDS = (
     MAPPED
     + """fov:180:0.5@both cutbase:0.3 cutapex:0.3 wholebody:700 offset:300 roll:45 yaw:45 pitch:45 deep:60@both
     slide:15 deep:60@both+slide:20 prone:20 noise:60@both sharp:2 smooth:2 thick:5 shade:40 contrast:250 cbct:60
     cbct:60+fov:250+cutapex:0.2 tumour:25 consolidation:50 collapse:35 effusion:40 pneumothorax:30 pneumonectomy@both
     glass:150 dense:400 fibrosis:550@both emphysema:0.25@both bulla:50@both doubled:10 missing:10""".split()
-)  # noqa: SIM905
+)
 SORTED_WRONGLY = ("doubled", "missing")
 
 MOST_EXTRA_MM = 0.75
