@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from lungreg.registration.supervoxel.graph import graph_of
-from lungreg.registration.supervoxel.labelling import blank_problem, coupled_start, energy
+from lungreg.registration.supervoxel.labelling import add_offsets, blank_problem, coupled_start, energy
 from lungreg.registration.supervoxel.max_flow import CUT_OFF, max_flow, network_for
 from lungreg.registration.supervoxel.swap import swap_rounds, swap_to_convergence
 from lungreg.registration.supervoxel.swap_bounds import open_moves
@@ -102,6 +102,19 @@ def test_the_bound_never_promises_less_than_a_patch_can_gain(seed):
     for alpha, beta in itertools.product(np.unique(labels), range(18)):
         change = least_energy(problem, labels, np.flatnonzero(labels == alpha), alpha, beta) - energy(problem, labels)
         assert bounds[alpha, beta] <= change + ROUNDING
+
+
+def test_offsets_regularise_the_total_displacement():
+    rng = np.random.default_rng(0)
+    problem, offsets = random_problem(rng, 70, 20, stiffness=0.1), rng.normal(size=(70, 3))
+    (costs, moves, graph), labellings = problem, rng.integers(20, size=(5, 70))
+    totals = moves.T[labellings] + offsets
+    smoothness = np.square(totals[:, graph.tails] - totals[:, graph.heads]).sum(axis=-1) @ graph.weights / 2
+    expected = costs[np.arange(70), labellings].sum(axis=1) + smoothness
+    add_offsets(problem, offsets)
+    np.testing.assert_allclose(
+        np.diff([energy(problem, labels) for labels in labellings]), np.diff(expected), atol=0.01
+    )
 
 
 def test_bounds_skip_nearly_all_pairs_and_the_swaps_recover_a_smooth_field():

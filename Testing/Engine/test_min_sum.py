@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from scipy import sparse
+from scipy import sparse, special
 
 from lungreg.registration.tree.min_sum import best_labels, min_marginals
 from lungreg.registration.tree.spanning_tree import Tree, lattice_edges, minimum_spanning_tree
@@ -17,7 +17,7 @@ def random_tree(random, count):
     return Tree(parents, order)
 
 
-def all_energies(costs, tree, stiffness, offsets):
+def all_energies(costs, tree, stiffness, offsets, knee):
     """One axis for each node's label."""
     count, labels = len(costs), np.array(list(np.ndindex(costs.shape[1:])))
     energies = np.zeros((len(labels),) * count)
@@ -26,7 +26,7 @@ def all_energies(costs, tree, stiffness, offsets):
         energies = energies + costs[node].ravel()[index[node]]
         if parent >= 0:
             apart = (labels + offsets[node])[:, None] - (labels + offsets[parent])[None]
-            energies = energies + (np.square(apart) @ stiffness)[index[node], index[parent]]
+            energies = energies + (2 * special.huber(knee, apart) @ stiffness)[index[node], index[parent]]
     return energies
 
 
@@ -38,11 +38,12 @@ def test_min_sum_equals_brute_force(seed, count, shape):
     random = np.random.default_rng(seed)
     costs, tree = random.uniform(0, 10, (count, *shape)).astype(np.float32), random_tree(random, count)
     stiffness, offsets = random.uniform(0.1, 2, len(shape)), random.normal(0, 1.5, (count, len(shape)))
-    energies = all_energies(costs, tree, stiffness, offsets)
+    knee = (np.inf, 0.4, 1.7)[seed]
+    energies = all_energies(costs, tree, stiffness, offsets, knee)
 
-    labels = best_labels(costs.copy(), tree, stiffness, offsets)
+    labels = best_labels(costs.copy(), tree, stiffness, offsets, knee)
     assert energies[tuple(np.ravel_multi_index(labels.T, shape))] == pytest.approx(energies.min(), abs=1e-4)
-    for node, found in enumerate(min_marginals(costs, tree, stiffness, offsets).reshape(count, -1)):
+    for node, found in enumerate(min_marginals(costs, tree, stiffness, offsets, knee).reshape(count, -1)):
         expected = energies.min(axis=tuple(set(range(count)) - {node}))
         np.testing.assert_allclose(found - found.min(), expected - expected.min(), atol=1e-3)
 

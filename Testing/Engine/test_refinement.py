@@ -15,6 +15,7 @@ from lungreg.registration.refinement.normal_equations import CURVATURE, cell_spa
 from lungreg.registration.refinement.relaxation import Regulariser
 from lungreg.registration.refinement.warping import warp_cells
 from lungreg.registration.unfolding import LEAST_JACOBIAN, unfolded
+from lungreg.registration.view import FISSURE_STIFFNESS
 from Testing.Engine.plain_geometry import least_corner_jacobian
 
 BLOCK = [(0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2)]
@@ -64,16 +65,18 @@ def test_relaxation_solves_the_linear_system(shape):
     slopes, x = random.normal(size=(count, 3, 2)), random.normal(size=(3, *shape)).astype(np.float32)
     blocks, b, stiffness = slopes @ slopes.swapaxes(1, 2), random.normal(size=(count, 3)), random.uniform(1, 2, shape)
     data = linalg.block_diag(*(blocks + damping * np.eye(3)))
-    start, springs = x.reshape(3, -1).T, np.zeros((count, count))
+    lobes = random.integers(3, size=shape)
+    start, laplacian = x.reshape(3, -1).T, np.zeros((count, count))
     for place, step in itertools.product(np.ndindex(shape), np.eye(3, dtype=int)):
         if np.all(place + step < shape):
             p, q = np.ravel_multi_index(np.transpose([place, place + step]), shape)
             weight = stiffness.flat[[p, q]].min() / np.hypot(1, np.linalg.norm(start[p] - start[q]) / knee)
-            springs[np.ix_((p, q), (p, q))] += weight * np.array([[1, -1], [-1, 1]])
-    expected = np.linalg.solve(data + np.kron(springs, np.eye(3)), data @ start.ravel() - b.ravel())
+            weight *= FISSURE_STIFFNESS if set(lobes.flat[[p, q]]) == {1, 2} else 1
+            laplacian[np.ix_((p, q), (p, q))] += weight * np.array([[1, -1], [-1, 1]])
+    expected = np.linalg.solve(data + np.kron(laplacian, np.eye(3)), data @ start.ravel() - b.ravel())
 
     terms = np.array([blocks[:, i, j] for i, j in BLOCK] + list(b.T), np.float32).reshape(9, *shape)
-    Regulariser(stiffness).relax(terms, x, knee, damping, sweeps=80)
+    Regulariser(stiffness, lobes).relax(terms, x, knee, damping, sweeps=80)
     np.testing.assert_allclose(x.reshape(3, -1).T.ravel(), expected, atol=1e-3)
 
 

@@ -90,7 +90,8 @@ def test_a_result_opens_whole_and_saves_the_same(saved, tmp_path):
 
 
 def test_a_result_without_its_scans_finds_them_or_says_so(thorax_files, tmp_path):
-    copy = shutil.copy(thorax_files.inhale, tmp_path)
+    copy = tmp_path / "only.nrrd"  # an equal scan that another test has read would be found in its place
+    sitk.WriteImage(sitk.ReadImage(thorax_files.inhale) + 1, copy)
     folder = lungreg.register(copy, thorax_files.exhale, preset="fast").save(tmp_path / "lean", scans=False)
     assert lungreg.load(folder).moving_on_fixed.voxels.std() > 100
     shutil.copy(thorax_files.exhale, copy)

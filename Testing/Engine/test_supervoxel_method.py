@@ -19,7 +19,7 @@ from lungreg.registration.supervoxel.symmetry import average_with_inverses
 from lungreg.settings import load_settings
 from Testing.Benchmarks.pairs import DIRLAB, load_pair, mover
 
-NO_FINISH = {"lung_finish_mm": [], "body_finish_mm": []}
+SEARCH_ONLY = {"lung_finish_mm": [], "body_finish_mm": [], "extra_search": False}
 COARSE_PAPER = {"preset": "paper", "voxel_mm": [8, 6, 5, 4, 3.5]}
 
 
@@ -32,8 +32,8 @@ def error_mm(thorax, result):
     return np.linalg.norm(moved_mm - thorax.exhale_landmarks, axis=1).mean()
 
 
-@pytest.mark.parametrize("options", [NO_FINISH, {"preset": "fast", **NO_FINISH}, COARSE_PAPER], ids=str)
-def test_the_search_alone_brings_a_tidal_breath_within_reach_of_the_finish(thorax, options):
+@pytest.mark.parametrize("options", [SEARCH_ONLY, {"preset": "fast", **SEARCH_ONLY}, COARSE_PAPER], ids=str)
+def test_the_search_alone_brings_a_tidal_breath_within_reach_of_the_refinement(thorax, options):
     assert np.linalg.norm(thorax.inhale_landmarks - thorax.exhale_landmarks, axis=1).mean() > 8
     assert error_mm(thorax, register(thorax.inhale, thorax.exhale, **options)) < 2
 
@@ -47,7 +47,7 @@ def test_a_breath_hold_is_followed_without_folds():
 
 
 def test_a_scan_with_itself_does_not_move(thorax):
-    result = register(thorax.exhale, thorax.exhale, preset="fast", **NO_FINISH)
+    result = register(thorax.exhale, thorax.exhale, preset="fast", **SEARCH_ONLY)
     assert np.abs(result.motion.forward.vectors_mm).max() < 0.05
 
 
@@ -93,7 +93,7 @@ def test_each_direction_becomes_its_mean_with_the_others_inverse():
         np.testing.assert_allclose(found.vectors_mm, expected_mm, atol=0.005)
 
 
-def test_the_paper_preset_has_the_papers_labels_and_no_finish():
+def test_the_paper_preset_has_the_papers_labels_and_no_refinement():
     settings = load_settings("supervoxel", "paper")
     sizes = zip(settings.reach_voxels, settings.step_voxels, strict=True)
     assert [Level(settings, 1, 1, *size).cube.side for size in sizes] == [13, 15, 11, 9, 9]
