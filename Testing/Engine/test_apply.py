@@ -223,7 +223,7 @@ def test_what_cannot_be_right_is_refused_and_nothing_is_lost(folder, tmp_path, c
         (labels, "moving", output, "on the grid of the moving scan already"),
         (labels, "exhale", output, "no scan called 'exhale'"),
         (labels, "fixed", far, "exists"),
-        (labels, "fixed", tmp_path / "out.dcm", "only an RTDOSE, RTSTRUCT or SEG"),
+        (folder / "moving.nrrd", "fixed", tmp_path / "out.dcm", "only an RTDOSE, contours or a mask"),
         (labels, "fixed", tmp_path / "out.png", ".nrrd"),
         (tmp_path / "missing.nrrd", "fixed", output, "does not exist"),
     ]:

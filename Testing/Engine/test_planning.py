@@ -2,6 +2,7 @@
 
 import csv
 import re
+import shutil
 from dataclasses import replace
 from html import escape
 from types import SimpleNamespace
@@ -9,6 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import pydicom
 import pytest
+from scipy.ndimage import binary_erosion
 from scipy.stats import spearmanr
 
 import lungreg
@@ -19,7 +21,7 @@ from lungreg.geometry.field import Field, Motion
 from lungreg.geometry.grid import Grid
 from lungreg.geometry.resample import sample
 from lungreg.geometry.volume import Volume
-from lungreg.io.images import read_volume
+from lungreg.io.images import read_volume, write_volume
 from lungreg.io.segmentations import write_segments
 from lungreg.io.volumes import load_volume
 from lungreg.jobs.register.run import checked_result
@@ -27,7 +29,15 @@ from lungreg.phantom import breathing_thorax
 from lungreg.progress import Progress
 from lungreg.results.planning import PLAN_FILES
 from Testing.Engine.input_dicom import ct_slices, save
-from Testing.Engine.planning_dicom import ball_contours, dice, dicom_errors, load_segments, save_dose, save_structures
+from Testing.Engine.planning_dicom import (
+    ball_contours,
+    dice,
+    dicom_errors,
+    load_segments,
+    plastimatch_masks,
+    save_dose,
+    save_structures,
+)
 
 MIDWAY = 0.25
 PATIENT = {"PatientName": "<script>Müller^Zoë", "PatientID": "ID-90210"}
@@ -52,8 +62,8 @@ def case(thorax, tmp_path_factory):
         folder=result.save(home / "result"),
         ct=home / "plan",
         dose_grid=(dose_grid := Grid.around(thorax.grid.corners_mm(), (6, 7, 8))),
-        dose=save_dose(home / "RD", dose_grid, ramp),
-        structures=save_structures(home / "RS", {"PTV": tumour, "GTV 1": tumour, "unused": []}),
+        dose=save_dose(home / "RD", dose_grid, ramp, **PATIENT),
+        structures=save_structures(home / "RS", {"PTV": tumour, "GTV 1": tumour, "unused": []}, **PATIENT),
     )
 
 
@@ -129,11 +139,12 @@ def test_contours_in_memory_are_chosen_by_their_usual_names(thorax, case):
     [
         ({"FrameOfReferenceUID": "1.2.5"}, None, "another frame of reference"),
         ({"DoseUnits": "RELATIVE"}, None, "relative dose"),
+        ({"PatientID": "7", "PatientName": "Roe^Jo"}, None, "two patients"),
         ({}, 25, "covers only"),
     ],
 )
 def test_a_dose_that_does_not_fit_is_refused_by_name(case, tmp_path, capsys, tags, slices, cause):
-    dose = save_dose(tmp_path / "RD", case.dose_grid.cropped(np.s_[:slices, :, :]), ramp, **tags)
+    dose = save_dose(tmp_path / "RD", case.dose_grid.cropped(np.s_[:slices, :, :]), ramp, **PATIENT | tags)
     options = "--planning-ct", case.home / "exhale", "--dose", dose, "-o", tmp_path / "report.html"
     assert run(["report", case.folder, *options]) == 2
     assert cause in capsys.readouterr().err
@@ -141,7 +152,7 @@ def test_a_dose_that_does_not_fit_is_refused_by_name(case, tmp_path, capsys, tag
 
 
 def test_contours_from_another_scan_are_refused(thorax, case, tmp_path):
-    other = save_structures(tmp_path / "RS", {"GTV": ball_contours(thorax.grid, np.zeros(3), 20)}, "1.2.5")
+    other = save_structures(tmp_path / "RS", {"GTV": ball_contours(thorax.grid, np.zeros(3), 20)}, "1.2.5", **PATIENT)
     with pytest.raises(InputError, match="another frame of reference"):
         lungreg.functional_lung(case.result, planning_ct=case.ct, structures=other)
     with pytest.raises(InputError, match="no contour of 'unused'"):
@@ -155,7 +166,8 @@ def test_lobes_give_the_same_table_from_either_scan(thorax, case):
     for lungs, places_mm in ((thorax.exhale_lungs, points_mm), (thorax.inhale_lungs, at_exhale)):
         lobes = Volume(lungs.voxels * np.where(places_mm[..., 2] > level_mm, 1, 10), thorax.grid)
         table = lungreg.functional_lung(case.result, lobes=lobes).regions
-        volumes_ml.append([table[f"Label {label}"]["volume_ml"] for label in (1, 2, 10, 20)])
+        volumes_ml.append(table.column("volume_ml")[-4:])
+        assert len(table.rows) == len(lungreg.functional_lung(case.result).regions.rows) + 4
     assert volumes_ml[1] == pytest.approx(volumes_ml[0], rel=0.04)
 
 
@@ -218,11 +230,16 @@ def test_the_report_holds_everything_and_names_nobody(thorax, thorax_files, case
     assert run(["report", folder, *points, "--lobes", lobes, *planned]) == 0
 
     page = text_of(folder / "report.html")
-    headings = "TG-132", "Before registration", "Displacement", "Jacobian", "Uncertainty", "Regional ventilation"
-    headings += "Three-way volume check", "Dose-function histogram", "Cumulative landmark error", "Settings"
+    headings = "TG-132", "Dose-function histogram", "Before registration", "Displacement", "Jacobian", "Uncertainty"
+    headings += "Reliability", "Regional ventilation", "Three-way volume check", "Cumulative landmark error", "Settings"
     places = [re.search(f"<(h2|h3|caption)>[^<]*{heading}", page).start() for heading in headings]
     assert places == sorted(places)
-    assert f"{plan.dose_figures['Weighted']['mean_dose_gy']:.2f}" in page
+    front = page[page.index('class="front"') : page.index("</section>")]
+    assert f"{plan.dose_figures['Weighted']['mean_dose_gy']:.2f}" in front
+    uids = [pydicom.dcmread(file).SOPInstanceUID for file in (case.dose, case.structures)]
+    uids += [scan.dicom["SeriesInstanceUID"] for scan in (case.result.exhale, case.result.inhale, plan.ct)]
+    for words in (*uids, "No check failed", "inhale to exhale", "≥ 0.85", "GTV 1", "20 Gy", "fV20", "Signature"):
+        assert words in front
     assert re.search(r'Landmark error</th><td class="pass"', page)
     assert escape(names[0]) in page
     for secret in ("<script", "Müller", "90210", "://", ".nrrd", tmp_path.name, plan.ct.dicom["StudyInstanceUID"]):
@@ -235,16 +252,112 @@ def test_the_report_holds_everything_and_names_nobody(thorax, thorax_files, case
     assert np.array_equal(functional.voxels, read_volume(folder / "percentiles.nrrd").voxels > 25)
     case.result.save(folder, overwrite=True)
     assert not (folder / "dose.csv").exists()
+    assert lungreg.functional_lung(folder).plan is None
 
 
-def test_a_later_report_leaves_no_figures_of_an_earlier_plan(case, tmp_path):
+def test_a_later_report_keeps_the_plan_until_a_fresh_start_is_asked_for(case, tmp_path):
     folder = case.result.save(tmp_path / "result")
-    lungreg.report(folder)
-    without_plan = set(folder.iterdir())
-    lungreg.report(folder, planning_ct=case.home / "exhale", dose=case.dose)
-    assert {file.name for file in set(folder.iterdir()) - without_plan} == set(PLAN_FILES)
-    lungreg.report(folder)
-    assert set(folder.iterdir()) == without_plan
+    lungreg.report(folder, planning_ct=case.home / "exhale", dose=case.dose, segments="thirds", levels=[12.5])
+    with_plan, figures = set(folder.iterdir()), (folder / "dose.csv").read_text()
+    assert "v12.5_percent" in figures
+    assert "Lung_Func_High" in text_of(lungreg.report(folder).path)
+    assert (folder / "dose.csv").read_text() == figures
+    assert "Lung_Func_P25" in text_of(lungreg.report(folder, fresh=True).path)
+    assert {file.name for file in with_plan - set(folder.iterdir())} == set(PLAN_FILES)
+
+
+def test_the_export_is_what_the_report_showed_and_vouched_for(thorax, case, tmp_path):
+    folder, tumour = (
+        case.result.save(tmp_path / "result"),
+        ball_contours(thorax.grid, thorax.tumour_centre_mm(MIDWAY), 20),
+    )
+    structures = save_structures(tmp_path / "RS", {"GTV": tumour}, **PATIENT)
+    report = lungreg.report(folder, planning_ct=case.ct, dose=case.dose, structures=structures, segments="thirds")
+    plan, page = report.functional.plan, text_of(report.path)
+    assert str(case.home).encode() not in (folder / "report.json").read_bytes()
+    (tmp_path / "RS").unlink()
+    copy = shutil.copytree(folder, tmp_path / "copy")
+    assert run(["export", copy, "-o", tmp_path / "dicom"]) == 0
+    for name in ("functional_lung.dcm", "registration.dcm", "ventilation/0001.dcm"):
+        assert pydicom.dcmread(tmp_path / "dicom" / name).SeriesInstanceUID in page
+
+    masks = plastimatch_masks(tmp_path / "dicom" / "functional_lung.dcm", case.ct, tmp_path / "masks")
+    assert set(masks) >= {"Lung_Func_High", "Lung_Func_Mid", "Lung_Func_Low"}
+    dose_gy = ramp(plan.ct.grid.points_mm())
+    for name in ("Lung_Func_High", "Lung_Func_Low"):
+        row, inside = plan.dose_figures[f"Structure-based: {name}"], dose_gy[masks[name]]
+        assert [inside.mean(), 100 * np.mean(inside >= 20)] == pytest.approx(
+            [row["mean_dose_gy"], row["v20_percent"]], 0.01
+        )
+    with pytest.raises(InputError, match="a structure set, which has since been moved"):
+        lungreg.export(folder, tmp_path / "other", segments="percentile")
+
+
+def test_an_export_that_is_told_otherwise_says_so_and_has_other_uids(case, tmp_path):
+    folder, ct = case.result.save(tmp_path / "result"), case.home / "exhale"
+    report = lungreg.report(folder, tmp_path / "page.html", planning_ct=ct, structures=case.structures, threshold=40)
+    assert lungreg.export(folder, tmp_path / "same").uids == report.uids
+    other = lungreg.export(folder, tmp_path / "other", segments="maximum")
+    assert other.uids["functional_lung.dcm"] != report.uids["functional_lung.dcm"]
+    assert re.search(r"minus GTV 1.*above 30% of the map's maximum.*differs from the report", " ".join(other.notes))
+
+
+def test_a_folder_of_the_first_release_keeps_its_rule_and_its_dose_figures(case, tmp_path):
+    folder = case.result.save(tmp_path / "result")
+    lungreg.functional_lung(folder, planning_ct=case.home / "exhale", dose=case.dose, segments="maximum").save(folder)
+    report = lungreg.report(folder)
+    assert "Lung_Func_M30" in report.functional.segments
+    assert (folder / "dose.csv").exists()
+    assert "dose.csv" in report.notes[-1]
+
+
+def test_named_plans_stand_side_by_side(case, tmp_path):
+    folder, name = case.result.save(tmp_path / "result"), "<b>$Spared^$"
+    lower = save_dose(tmp_path / "RD", case.dose_grid, lambda points_mm: 0.8 * ramp(points_mm), **PATIENT)
+    plans = "--plan", f"Standard={case.dose}", "--plan", f"{name}={lower}"
+    assert run(["report", folder, "--planning-ct", case.home / "exhale", *plans, "--level", 20, "--level", 16]) == 0
+    with (folder / "dose.csv").open(encoding="utf-8-sig") as file:
+        rows = {row["plan"]: row for row in csv.DictReader(file) if row["form"] == "Weighted"}
+    standard, spared, change = (rows[key] for key in ("Standard", name, f"{name} minus Standard"))
+    assert float(change["mean_dose_gy"]) == pytest.approx(-0.2 * float(standard["mean_dose_gy"]), 1e-3)
+    assert float(spared["v16_percent"]) == pytest.approx(float(standard["v20_percent"]), 1e-3)
+    assert f"{escape(name)} minus Standard" in text_of(folder / "report.html")
+    histogram = lungreg.functional_lung(folder).plan.histogram
+    assert histogram.rows[160][f"{name}: weighted_percent"] == pytest.approx(float(spared["v16_percent"]), 1e-3)
+
+
+def test_unknown_lung_is_never_low_function(thorax, case):
+    lungs, heights_mm = case.result.exhale_lungs.voxels != 0, thorax.grid.points_mm()[..., 2]
+    unknown = lungs & (heights_mm > np.percentile(heights_mm[lungs], 80))
+    unknown.ravel()[np.flatnonzero(lungs)[5000]] = True
+    result = replace(case.result, reliability=Volume((lungs & ~unknown).astype(np.float32), case.result.exhale.grid))
+    functional = lungreg.functional_lung(result, planning_ct=case.home / "exhale", dose=case.dose)
+    for segments in (functional.segments, functional.plan.segments):
+        assert not (segments["Lung_Low_P25"].voxels & unknown).any()
+        assert dice(segments["Lung_Unknown"].voxels, unknown) > 0.98
+        assert segments["Lung_Low_P25"].voxels.sum() == pytest.approx(0.25 * (lungs & ~unknown).sum(), 0.03)
+    figures, known = functional.plan.dose_figures, lungs & ~unknown
+    assert f"unknown in {unknown.sum() * thorax.grid.voxel_ml:.0f} ml" in figures.note
+    expected = np.average(ramp(thorax.grid.points_mm(known)), weights=result.ventilation.voxels[known].clip(0))
+    assert figures["Weighted"]["mean_dose_gy"] == pytest.approx(expected, 0.005)
+
+
+def test_another_tools_map_takes_the_place_of_ours(thorax, case, tmp_path):
+    """It rises towards the head, against ours, and was cut with a tighter lung mask."""
+    lungs, heights_mm = case.result.exhale_lungs.voxels != 0, thorax.grid.points_mm()[..., 2]
+    function = heights_mm - heights_mm[lungs].min() + 50
+    write_volume(Volume((function * binary_erosion(lungs)).astype(np.float32), thorax.grid), tmp_path / "map.nrrd")
+    folder, plan = case.result.save(tmp_path / "result"), {"planning_ct": case.home / "exhale", "dose": case.dose}
+    report = lungreg.report(folder, ventilation=tmp_path / "map.nrrd", **plan)
+    assert report.passed
+    expected = np.average(ramp(thorax.grid.points_mm(lungs)), weights=function[lungs])
+    assert report.functional.plan.dose_figures["Weighted"]["mean_dose_gy"] == pytest.approx(expected, 0.005)
+    lungreg.export(folder, tmp_path / "dicom")
+    low = load_segments(tmp_path / "dicom" / "functional_lung.dcm", "it", thorax.grid)["Lung_Low_P25"]
+    assert dice(low.voxels, lungs & (function < np.percentile(function[lungs], 25))) > 0.95
+    shifted = Volume(function * lungs, thorax.grid.shifted((0, 0, 30)))
+    checks = lungreg.functional_lung(case.result, ventilation=shifted).added_checks
+    assert "Map lies on the lungs" in [check.name for check in checks if check.status == "fail"]
 
 
 def test_saved_tables_spare_the_users_files_of_the_same_names(case, tmp_path):

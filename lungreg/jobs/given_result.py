@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from lungreg.errors import InputError
-from lungreg.geometry.references import check_frame as check_frame
 from lungreg.geometry.volume import Volume
 from lungreg.results.registration import Registration
 from lungreg.results.ventilation import Ventilation

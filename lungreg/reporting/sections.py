@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -11,15 +12,25 @@ from lungreg.analysis.table import Column, Table, ratio
 from lungreg.geometry.field_algebra import move_points
 from lungreg.geometry.grid import Array
 from lungreg.geometry.resample import sample
-from lungreg.geometry.scan import Scan
-from lungreg.geometry.volume import Volume
+from lungreg.reporting.page import Part, Rows
 from lungreg.reporting.pictures import Picture, Scale, Views, round_up
+from lungreg.results.function_map import FunctionMap
 from lungreg.results.planning import FunctionalLung
 from lungreg.results.registration import Registration
 from lungreg.results.ventilation import Ventilation
 from lungreg.settings import PRESETS
+from lungreg.settings.registration import RegistrationSettings
 
 _LARGEST_BREATH_MM = 50.0  # a mean displacement beyond this is the offset between two frames
+
+
+class LandmarkDistances(Protocol):
+    @property
+    def direction(self) -> str: ...
+    @property
+    def before_mm(self) -> Array: ...
+    @property
+    def after_mm(self) -> Array: ...
 
 
 def largest_voxel_mm(result: Registration) -> float:
@@ -51,85 +62,79 @@ def motion(result: Registration, views: Views) -> list[Picture]:
     reach = 1 + round_up(max(np.percentile(np.abs(factors - 1), 98), 0.05))
     grown = f"The factor by which volume changes. In the lungs {factors.mean():.2f} on average, "
     grown += f"from {factors.min():.2f} to {factors.max():.2f}."
-    unsure = f"How loosely the images fix the motion: a ranking, and no bound. Median {np.median(doubts_mm):.1f} mm."
+    unsure = f"Higher values are less certain. They are no bound on the error. Median {np.median(doubts_mm):.1f} mm."
     return [
         views.field(
-            "Displacement", moved, forward, offset_mm, Scale("viridis", 0, round_up(max(lengths_mm.max(), 1)), "mm")
+            "Displacement (DVF)",
+            moved,
+            forward,
+            offset_mm,
+            Scale("viridis", 0, round_up(max(lengths_mm.max(), 1)), "mm"),
         ),
         views.map("Jacobian", grown, jacobian, Scale("RdBu_r", 1 / reach, reach, is_logarithmic=True)),
         views.map("Uncertainty", unsure, uncertainty, Scale("magma", 0, round_up(np.percentile(doubts_mm, 99)), "mm")),
     ]
 
 
-def ventilation(functional: FunctionalLung, views: Views) -> list[Any]:
-    result = functional.result
-    caption = f"{result.kind.quantity.capitalize()}, on the exhale scan. {result.kind.help}"
-    response = "Each voxel's class, from its HU at exhale and at inhale."
-    return [
-        *result.measured.notes,
-        _map(views, f"{result.kind.label} map", caption, result.ventilation, result),
+def ventilation(functional: FunctionalLung, views: Views) -> list[Part]:
+    result, function = functional.result, functional.function
+    caption = f"{function.quantity.capitalize()}, on the exhale scan."
+    parts: list[Part] = [
+        function_picture(views, function.label, caption + f" {result.kind.help}" * function.is_ours, function)
+    ]
+    if function.is_ours:
+        parts = [*parts, *_reliability(result, views)]
+    parts += [
         views.segments("Functional lung", functional.settings.description, functional.segments),
         functional.regions,
-        _volume_check(result),
-        views.segments("Parametric response map", response, functional.response_segments),
-        functional.densities,
     ]
+    return [*parts, _volume_check(result)] if function.is_ours else parts
 
 
-def plan(functional: FunctionalLung) -> list[Any]:
-    on = functional.plan
-    assert on is not None
-    views = Views(on.ct, on.lungs)
-    aligned = "The planning CT in magenta, and the exhale scan, registered to it, in green."
-    parts: list[Any] = [
-        views.overlay("The registration that carried the map", aligned, functional.result.exhale, on.motion.forward),
-        _map(views, "Ventilation", on.description, on.map, functional.result),
-        views.segments("Functional lung", functional.settings.description, on.segments),
-    ]
-    if on.dose:
-        from lungreg.reporting.plots import histogram_plot
-
-        scale = Scale("inferno", 0, round_up(sample(on.dose, views.lung_points_mm).max()), "Gy")
-        parts += [views.map("Dose", "In the lungs that the figures are for.", on.dose, scale), on.dose_figures]
-        parts.append({"title": "Dose-function histogram", "source": histogram_plot(on)})
-    return parts
+def function_picture(views: Views, title: str, caption: str, map: FunctionMap) -> Picture:
+    low, high = np.percentile(sample(map.values, views.lung_points_mm, order="nearest"), (1, 99))
+    top = round_up(max(high, -low))
+    scale = Scale("turbo", -top if low < -top / 4 else 0, top, "ml" if map.is_amount else "")
+    return views.map(title, caption, map.values, scale, masked=True, unknown=map.unknown)
 
 
-def landmarks(result: Registration, distances_mm: Array) -> list[Any]:
+def landmarks(errors: Sequence[LandmarkDistances], limit_mm: float) -> list[Part]:
     from lungreg.reporting.plots import landmark_plot
 
+    first = errors[0]
+    distances_mm = np.array([first.before_mm, *(error.after_mm for error in errors)])
     columns = {
-        Column("stage", "Registration"): ["Before", "After"],
+        Column("stage", "Registration"): ["Before", *(f"After, {error.direction}" for error in errors)],
         Column("mean_mm", "Mean", "mm", 2): distances_mm.mean(axis=1),
         Column("deviation_mm", "SD", "mm", 2): distances_mm.std(axis=1),
         Column("median_mm", "Median", "mm", 2): np.median(distances_mm, axis=1),
         Column("p95_mm", "95th percentile", "mm", 2): np.percentile(distances_mm, 95, axis=1),
         Column("largest_mm", "Largest", "mm", 2): distances_mm.max(axis=1),
     }
-    plot = {"title": "Cumulative landmark error", "source": landmark_plot(distances_mm, largest_voxel_mm(result))}
-    return [plot, Table.of(f"Distance between {distances_mm.shape[1]} pairs of landmarks", columns)]
-
-
-def settings(result: Registration, functional: FunctionalLung | None) -> list[tuple[str, str]]:
-    """Labels and values. A preset's file name is the user's, and may be a patient's."""
-    preset = result.settings.preset
-    rows = [
-        (f"{role.title()} scan", _scan(scan))
-        for role, scan in zip(result.roles, (result.fixed, result.moving), strict=True)
+    note = f"The first scan's points are mapped onto the second. The check and a batch's table quote {first.direction}."
+    return [
+        landmark_plot(first.before_mm, first.after_mm, first.direction, limit_mm),
+        Table.of(f"Target registration error (TRE) of {distances_mm.shape[1]} landmarks", columns, note),
     ]
-    if result.is_given:
-        rows.append(("Method", "a transform given by the user"))
-    else:
-        rows += [("Method", result.settings.method), ("Preset", preset if preset in PRESETS else "from a file")]
-        rows += [("Seed", str(result.seed)), *_declared(result.settings)]
-    if functional:
-        rows += [("Map", functional.result.kind.label), *_declared(functional.result.map_settings)]
-    return rows + [(f"Version of {name}", version) for name, version in result.versions.items()]
 
 
-def _scan(scan: Scan) -> str:
-    text = f"{'×'.join(map(str, scan.grid.size))} at {'×'.join(f'{mm:.3g}' for mm in scan.grid.spacing_mm)} mm"
-    return text + (f", stored as HU + {scan.stored_offset_hu:g}" if scan.stored_offset_hu else "")
+def settings(result: Registration) -> Rows:
+    rows = [("Method", "a transform given by the user")]
+    if not result.is_given:
+        rows = [*method(result.settings), ("Seed", str(result.seed))]
+    if isinstance(result, Ventilation):
+        rows += [("Map", result.kind.label), *_declared(result.map_settings)]
+    return rows + versions(result.versions)
+
+
+def method(chosen: RegistrationSettings) -> Rows:
+    """A preset's file name is the user's, and may be a patient's."""
+    preset = chosen.preset if chosen.preset in PRESETS else "from a file"
+    return [("Method", chosen.method), ("Preset", preset), *_declared(chosen)]
+
+
+def versions(by_name: Mapping[str, str]) -> Rows:
+    return [(f"Version of {name}", version) for name, version in by_name.items()]
 
 
 def _declared(values: Any) -> list[tuple[str, str]]:
@@ -150,11 +155,18 @@ def _text(value: object) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
-def _map(views: Views, title: str, caption: str, map: Volume, result: Ventilation) -> Picture:
-    low, high = np.percentile(sample(map, views.lung_points_mm, order="nearest"), (1, 99))
-    top = round_up(max(high, -low))
-    unit = "ml" if result.kind.is_amount else ""
-    return views.map(title, caption, map, Scale("turbo", -top if low < -top / 4 else 0, top, unit), masked=True)
+def _reliability(result: Ventilation, views: Views) -> list[Part]:
+    parts: list[Part] = []
+    figures = result.measured
+    if result.reliability:
+        caption = "From 0, where no usable breath was scanned, to 1. "
+        caption += f"Function is unknown in {figures.unknown_share or 0:.1%} of the lungs."
+        parts.append(views.map("Reliability", caption, result.reliability, Scale("cividis", 0, 1), masked=True))
+    if figures.slice_depths:
+        from lungreg.reporting.plots import depth_plot
+
+        parts.append(depth_plot(figures.slice_levels_mm, figures.slice_depths))
+    return parts
 
 
 def _volume_check(result: Ventilation) -> Table:

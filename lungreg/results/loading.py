@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from lungreg.errors import InputError
 from lungreg.geometry.field import Motion
+from lungreg.geometry.scan import Scan
 from lungreg.geometry.volume import Volume
 from lungreg.io.files import describe
 from lungreg.io.images import read_volume
 from lungreg.io.scans import Source, load_scan
 from lungreg.io.transforms import read_field
+from lungreg.results.case import set_home
 from lungreg.results.format import SUMMARY, Summary, migrated
-from lungreg.results.registration import REFERENCES, Registration
+from lungreg.results.phases import Phases
+from lungreg.results.registration import Registration
+from lungreg.results.saved_phases import read_phases, read_references
 from lungreg.results.scan_record import ScanRecord, restore_scan
 from lungreg.results.ventilation import Ventilation
 
@@ -45,31 +49,48 @@ def load(folder: ResultSource, *, scans: Sequence[Source] = ()) -> Registration:
     """
     if isinstance(folder, Registration):
         return folder
-    if hasattr(folder, "registrations"):
+    if isinstance(folder, Phases):
         raise InputError(_ONE_PHASE.format("`result.registrations[number]`"))
+    return _loaded(folder, scans, _read)
+
+
+def load_any(folder: ResultSource | Phases, *, scans: Sequence[Source] = ()) -> Registration | Phases:
+    """`load` for the jobs that also take a result of `lungreg phases`."""
+
+    def read(home: Path, stored: Summary, given: Sequence[Scan]) -> Registration | Phases:
+        return (read_phases if stored["job"] == "phases" else _read)(home, stored, given)
+
+    return folder if isinstance(folder, Registration | Phases) else _loaded(folder, scans, read)
+
+
+def _loaded[Result](
+    folder: object, sources: Sequence[Source], read: Callable[[Path, Summary, list[Scan]], Result]
+) -> Result:
     if not isinstance(folder, str | os.PathLike):
         raise InputError(f"A result or its folder is needed, not {type(folder).__name__}.")
     home = Path(folder).expanduser()
     if not (home / SUMMARY).is_file():
         raise InputError(f"{home} holds no result: there is no {SUMMARY} in it.")
+    given = [load_scan(source, "the scan", need_hu=False) for source in sources]
     try:
-        return _read(home, json.loads((home / SUMMARY).read_text("utf-8")), scans)
+        result = read(home, json.loads((home / SUMMARY).read_text("utf-8")), given)
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"The result in {home} is damaged: {type(error).__name__}: {error}.") from error
+    set_home(result, home)
+    return result
 
 
-def _read(home: Path, stored: Summary, sources: Sequence[Source]) -> Registration:
+def _read(home: Path, stored: Summary, given: Sequence[Scan]) -> Registration:
     summary = migrated(stored)
     kind = result_class(summary)
     fixed, moving = kind.roles
     records = {role: ScanRecord(**summary["inputs"][role]) for role in kind.roles}
-    given = [load_scan(source, "the scan", need_hu=False) for source in sources]
     for scan in given:
         if not any(record.describes(scan.voxels) for record in records.values()):
             raise InputError(f"{describe(scan.name, scan.path)} is not one of the two that this result was made from.")
-    references = json.loads((home / REFERENCES).read_text("utf-8")) if (home / REFERENCES).exists() else {}
+    references = read_references(home)
     (first, has_first), (second, has_second) = (
         restore_scan(
             home / f"{role}.nrrd",

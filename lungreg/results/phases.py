@@ -15,9 +15,10 @@ import numpy as np
 from lungreg.analysis.checks.registration import check_breath
 from lungreg.analysis.checks.verdict import Check, all_passed, worst_of
 from lungreg.analysis.trajectory import Track
+from lungreg.errors import InputError
 from lungreg.features.lung_masks import volume_ml
 from lungreg.geometry.field import Field, Motion
-from lungreg.geometry.field_algebra import field_on
+from lungreg.geometry.field_algebra import compose, field_on
 from lungreg.geometry.scan import Scan
 from lungreg.geometry.volume import Volume
 from lungreg.io.field_sequence import write_field_sequence
@@ -29,6 +30,8 @@ from lungreg.kernels.threads import side_by_side
 from lungreg.results.cycle import Cycle
 from lungreg.results.format import FORMAT_VERSION, Summary, write_summary
 from lungreg.results.registration import Registration
+
+_SHARED_TAGS = ("StudyInstanceUID", "FrameOfReferenceUID")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,6 +79,32 @@ class Phases:
     @property
     def reference_scan(self) -> Scan:
         return self.cycle.scans[self.reference]
+
+    def between(self, start: str | int, stop: str | int) -> tuple[Scan, Scan, Motion]:
+        """Two phases, and the motion whose forward field lies over the second.
+
+        Each is named as for `Cycle.number`, or is "reference" or "mid-position".
+        """
+        (source, to_source), (target, to_target) = self._place(start), self._place(stop)
+        if to_source is to_target:
+            raise InputError(
+                f"Both scans are {source.name}. Name the phase that the input lies on.", option="from_phase"
+            )
+        if (still := self.motions[self.reference]) in (to_source, to_target):
+            return source, target, to_source if to_target is still else to_target.swapped()
+        forward, backward = (
+            compose(to_target.backward, to_source.forward),
+            compose(to_source.backward, to_target.forward),
+        )
+        return source, target, Motion(forward, backward)
+
+    def _place(self, phase: str | int) -> tuple[Scan, Motion]:
+        if phase in ("mid-position", "mid_position"):
+            tags = {key: value for key, value in self.reference_scan.dicom.items() if key in _SHARED_TAGS}
+            middle = Scan(self.mid_position.voxels, self.mid_position.grid, "the mid-position CT", dicom=tags)
+            return middle, self.to_mid_position
+        n = self.reference if phase == "reference" else self.cycle.number(phase)
+        return replace(self.cycle.scans[n], name=f"the phase {self.labels[n]}"), self.motions[n]
 
     @cached_property
     def checks(self) -> list[Check]:
@@ -142,8 +171,7 @@ class Phases:
         if len(self.tracks) > 1:
             rows = []
             for number, (name, track) in enumerate(self.tracks.items(), 1):
-                place = f"structures/{number}_{re.sub(r'[^A-Za-z0-9-]+', '_', name)[:40]}/"
-                volumes |= _masks(track, place)
+                volumes |= _masks(track, structure_folder(number, name))
                 rows += [
                     {"structure": name, "number": n, "phase": label, **_in_phase(track, n)}
                     for n, label in enumerate(self.labels)
@@ -169,6 +197,15 @@ class Phases:
             "range_lps_mm": np.ptp(track.path_mm, axis=0).round(2).tolist(),
             "path_lps_mm": track.path_mm.round(3).tolist(),
         }
+
+
+def phase_motions(registrations: dict[int, Registration], count: int) -> list[Motion]:
+    still = next(iter(registrations.values())).motion.forward.scaled(0)
+    return [registrations[n].motion if n in registrations else Motion(still, still) for n in range(count)]
+
+
+def structure_folder(number: int, name: str) -> str:
+    return f"structures/{number}_{re.sub(r'[^A-Za-z0-9-]+', '_', name)[:40]}/"
 
 
 def _in_phase(track: Track, n: int) -> dict[str, float]:

@@ -20,7 +20,10 @@ from lungreg.io.scans import load_scan
 from lungreg.results.format import Summary
 from lungreg.results.inputs import checksum, places_of
 
-_KEPT_TAGS = ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID", "SOPClassUID", "ConvolutionKernel")
+_KEPT_TAGS = (
+    "StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID", "SOPClassUID", "ConvolutionKernel",
+    "SeriesNumber", "SeriesDate", "StudyDate",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -65,30 +68,33 @@ class ScanRecord:
         return f"{zlib.crc32(np.ascontiguousarray(voxels[:, ::7]).data):08x}" == self.sampled_checksum
 
 
-def restore_scan(
-    copy: Path, name: str, record: ScanRecord, references: Summary, given: Iterable[Scan], old_path: str | None
-) -> tuple[Scan, bool]:
-    """The scan from those `given`, from its copy, or from where it was read; and whether any of them had it."""
+def blank_scan(name: str, record: ScanRecord, references: Summary, old_path: str | None) -> Scan:
+    """All of a scan but its voxels, which are air."""
     grid = Grid(record.size[::-1], record.spacing_mm, record.origin_mm, record.direction)
-    places = [Path(old_path)] if old_path and os.path.exists(old_path) else []  # noqa: PTH110
-    places += places_of(record.key)
-    blank = Scan(
+    return Scan(
         np.broadcast_to(np.int16(AIR_HU), grid.shape),
         grid,
         name,
-        next(iter(places), None),
+        next(iter(_places(record, old_path)), None),
         stored_offset_hu=record.stored_offset_hu,
         stored_range=(record.stored_range[0], record.stored_range[1]) if record.stored_range else None,
         hu_doubt=record.hu_doubt,
         dicom=references.get("tags", {}),
         dicom_slices=tuple(DicomSlice(uid, tuple(place), frame) for uid, place, frame in references.get("slices", ())),
     )
+
+
+def restore_scan(
+    copy: Path, name: str, record: ScanRecord, references: Summary, given: Iterable[Scan], old_path: str | None
+) -> tuple[Scan, bool]:
+    """The scan from those `given`, from its copy, or from where it was read; and whether any of them had it."""
+    blank = blank_scan(name, record, references, old_path)
     for scan in given:
         if record.describes(scan.voxels):
             return replace(blank, voxels=scan.voxels, path=scan.path), True
     if copy.exists():
         return replace(blank, voxels=read_volume(copy, name).voxels), True
-    for place in places:
+    for place in _places(record, old_path):
         try:
             voxels = load_scan(place, name, need_hu=False).voxels
         except InputError:
@@ -96,6 +102,11 @@ def restore_scan(
         if record.describes(voxels):
             return replace(blank, voxels=voxels, path=place), True
     return blank, False
+
+
+def _places(record: ScanRecord, old_path: str | None) -> list[Path]:
+    places = [Path(old_path)] if old_path and os.path.exists(old_path) else []  # noqa: PTH110
+    return places + places_of(record.key)
 
 
 def dicom_references(scan: Scan) -> Summary:

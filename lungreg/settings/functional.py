@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lungreg.errors import InputError
 
 SEGMENT_RULES = ("percentile", "maximum", "thirds")
 DEFAULT_THRESHOLDS = {"percentile": 25.0, "maximum": 30.0}
+LEVELS_GY = (5.0, 10.0, 13.0, 20.0, 30.0)
+
+
+def checked_levels(levels_gy: Sequence[float]) -> tuple[float, ...]:
+    """Dose levels in rising order."""
+    for level in levels_gy:
+        if isinstance(level, str) or not 0 < level <= 500:
+            raise InputError(f"A dose level is a number of Gy, above 0 and up to 500, not {level!r}.", option="levels")
+    return tuple(sorted(set(map(float, levels_gy))))
 
 
 @dataclass(frozen=True)

@@ -2,30 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from lungreg.analysis.dose.padding import zero_padding
 from lungreg.analysis.table import Column, Table, ratio
 from lungreg.errors import InputError
+from lungreg.geometry.field import Field
 from lungreg.geometry.grid import Array, Grid
-from lungreg.geometry.resample import sample
+from lungreg.geometry.resample import resample, sample
 from lungreg.geometry.segment import box_around
 from lungreg.geometry.volume import Volume
+from lungreg.settings.functional import LEVELS_GY
 
 ORDINARY, STRUCTURE_BASED, WEIGHTED = "Ordinary", "Structure-based", "Weighted"
-LEVELS_GY = (5, 20, 30)
 MOST_UNCOVERED = 0.001
 HIGHEST_DOSE_GY = 500.0
 _BINS_PER_GY = 10
 _ROUNDING = 1 + 1e-6  # 20 Gy that scaling or float32 made 19.999999 still counts towards V20
 _LEAST_SAMPLES = 1_000_000
+_BEYOND, _MOST_MISSED = -1e6, 0.005
+_CHECKED_VOXELS = 100_000
 _R3 = 1.2207440846057596 ** -np.arange(1.0, 4.0)  # steps of a low-discrepancy sequence in the unit cube
 
 
-def dose_figures(dose: Volume, map: Volume, lungs: Volume, segments: Mapping[str, Volume]) -> tuple[Table, Table]:
-    """Mean lung dose with V5, V20 and V30, and the cumulative dose-function histogram.
+def dose_figures(
+    dose: Volume, map: Volume, lungs: Volume, segments: Mapping[str, Volume], levels_gy: Sequence[float] = LEVELS_GY
+) -> tuple[Table, Table]:
+    """Mean lung dose with the share at or above each level, and the cumulative dose-function histogram.
 
     `dose` is in Gy, on any grid. The other volumes lie on the planning CT's grid.
     """
@@ -37,25 +42,61 @@ def dose_figures(dose: Volume, map: Volume, lungs: Volume, segments: Mapping[str
     weights[WEIGHTED] = np.maximum(map.voxels.ravel()[index], 0)
 
     bins = (dose_gy.astype(float) * (_BINS_PER_GY * _ROUNDING)).astype(np.intp)
-    count = max(bins.max() + 2, max(LEVELS_GY) * _BINS_PER_GY + 1)
+    count = bins.max() + 2
     totals = np.array([weight.sum(dtype=float) for weight in weights.values()])
     histograms = np.array([sum(np.bincount(row, weight, count) for row in bins) for weight in weights.values()])
     at_least = 100 * ratio(histograms[:, ::-1].cumsum(axis=1)[:, ::-1], totals[:, None] * len(bins))
-    voxel_gy = dose_gy.mean(axis=0, dtype=float)
-    mean_gy = ratio(np.array([(voxel_gy * weight).sum() for weight in weights.values()]), totals)
+
+    def means(samples: Array) -> Array:
+        by_voxel = samples.mean(axis=0, dtype=float)
+        return ratio(np.array([(by_voxel * weight).sum() for weight in weights.values()]), totals)
 
     figures = {
         Column("form", "Form"): list(weights),
         Column("volume_ml", "Volume", "ml", 0): np.append(totals[:-1], totals[0]) * lungs.grid.voxel_ml,
-        Column("mean_dose_gy", "Mean dose", "Gy", 2): mean_gy,
-        **{Column(f"v{gy}_percent", f"V{gy}", "%"): at_least[:, gy * _BINS_PER_GY] for gy in LEVELS_GY},
+        Column("mean_dose_gy", "Mean dose", "Gy", 2): means(dose_gy),
+        **{level_column(gy): 100 * means(reaches(dose_gy, gy)) for gy in levels_gy},
     }
-    shown = bins.max() + 2
-    curves = {Column("dose_gy", "Dose", "Gy"): np.arange(shown) / _BINS_PER_GY}
+    curves = {Column("dose_gy", "Dose", "Gy"): np.arange(count) / _BINS_PER_GY}
     keys = ["ordinary", *(name.lower() for name in segments), "weighted"]
     for key, name, curve in zip(keys, weights, at_least, strict=True):
-        curves[Column(f"{key}_percent", name, "%")] = curve[:shown]
+        curves[Column(f"{key}_percent", name, "%")] = curve
     return Table.of("Dose to the lungs", figures), Table.of("Dose-function histogram", curves)
+
+
+def level_column(level_gy: float) -> Column:
+    return Column(f"v{level_gy:g}_percent", f"V{level_gy:g}", "%")
+
+
+def reaches(dose_gy: Array, level_gy: float) -> Array:
+    return dose_gy >= level_gy / _ROUNDING
+
+
+def check_dose_covers(dose: Volume, lungs: Volume) -> None:
+    """Refuse what `dose_figures` would, from a sample of the lungs' voxels."""
+    index = np.flatnonzero(lungs.voxels != 0)
+    index = index[:: len(index) // _CHECKED_VOXELS + 1]
+    dose_gy = _checked(sample(dose, _covered_centres_mm(dose, lungs.grid, index)))
+    _check_padding(dose, lungs, index, dose_gy == 0)
+
+
+def dose_at(dose: Volume, lungs: Volume, field: Field | None) -> Array:
+    """The dose at each voxel of the lungs, read through a registration that may miss its grid by a little."""
+    box = lungs.bounding_box()
+    grid, inside = lungs.grid.cropped(box), lungs.voxels[box] != 0
+    dose_gy = resample(dose, grid, field, outside=_BEYOND).voxels[inside]
+    if (is_beyond := dose_gy == _BEYOND).mean() > _MOST_MISSED:
+        raise _partial(is_beyond.mean(), "Its CT or its grid ends inside the lungs of the scan that it is warped to.")
+    return _checked(np.where(is_beyond, 0, dose_gy))
+
+
+def _covered_centres_mm(dose: Volume, grid: Grid, index: Array) -> Array:
+    centres_mm = _centres_mm(grid, index)
+    uncovered = 1 - dose.grid.contains(centres_mm).mean()
+    if uncovered > MOST_UNCOVERED:
+        cause = "Calculate it on a grid that holds both lungs." if uncovered < 1 else "Is it from another CT?"
+        raise _partial(uncovered, cause)
+    return centres_mm
 
 
 def _dose_in(dose: Volume, lungs: Volume, index: Array) -> Array:
@@ -67,11 +108,7 @@ def _dose_in(dose: Volume, lungs: Volume, index: Array) -> Array:
     grid = lungs.grid
     if dose.grid.matches(grid):
         return _checked(dose.voxels.ravel()[index][None])
-    centres_mm = _centres_mm(grid, index)
-    uncovered = 1 - dose.grid.contains(centres_mm).mean()
-    if uncovered > MOST_UNCOVERED:
-        cause = "Calculate it on a grid that holds both lungs." if uncovered < 1 else "Is it from another CT?"
-        raise _partial(uncovered, cause)
+    centres_mm = _covered_centres_mm(dose, grid, index)
     places = -(-_LEAST_SAMPLES // len(index))
     offsets = np.arange(places * len(index), dtype=float)[:, None] * _R3
     offsets -= np.floor(offsets) + 0.5

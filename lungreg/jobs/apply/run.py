@@ -32,8 +32,10 @@ from lungreg.io.segmentations import has_segments, open_segments, write_segments
 from lungreg.io.volumes import load_volume
 from lungreg.jobs.apply import ApplyJob
 from lungreg.jobs.declaration import Outcome
+from lungreg.jobs.given_patient import dicom_scan
 from lungreg.jobs.given_result import is_same
 from lungreg.progress import Progress
+from lungreg.results.phases import Phases
 from lungreg.results.registration import Registration
 from lungreg.results.ventilation import Ventilation
 
@@ -47,8 +49,8 @@ def run(job: ApplyJob, progress: Progress) -> Any:
     if job.output is not None and os.path.lexists(Path(job.output).expanduser()) and not job.overwrite:
         raise OutputError(f"{job.output} exists. Choose another name, or have it replaced.", option="overwrite")
     progress.report(0, "Warping")
-    result = job.loaded
-    source, target, motion = _direction(result, job.to)
+    result = job.pair_or_phases
+    source, target, motion = _direction(job, result)
     what = describe(_NAME, Path(item) if isinstance(item, str | os.PathLike) else None)
     found, kind = (
         _read_dicom(Path(item).expanduser(), kind, source, target, what)
@@ -72,7 +74,7 @@ def run(job: ApplyJob, progress: Progress) -> Any:
 
 
 def outcome(job: ApplyJob, moved: object) -> Outcome:
-    return Outcome(job.loaded.checks, [f"Saved as {job.output}."])
+    return Outcome(job.pair_or_phases.checks, [f"Saved as {job.output}."])
 
 
 def move(item: Any, motion: Motion, grid: Grid, kind: str | None = None) -> Any:
@@ -98,27 +100,37 @@ def move(item: Any, motion: Motion, grid: Grid, kind: str | None = None) -> Any:
     return resample(item, grid, motion.forward, outside=AIR_HU if is_ct else 0, dtype=dtype)
 
 
-def _direction(result: Registration, to: str) -> tuple[Scan, Scan, Motion]:
+def _direction(job: ApplyJob, result: Registration | Phases) -> tuple[Scan, Scan, Motion]:
     """Source, target, and the motion whose forward field lies over the target."""
-    is_fixed = {"fixed": True, "moving": False} | dict(zip(result.roles, (True, False), strict=True))
-    if to not in is_fixed:
-        raise InputError(f"This result has no scan called {to!r}. Choose from: {', '.join(is_fixed)}.")
-    if is_fixed[to]:
-        return result.moving, result.fixed, result.motion
-    return result.fixed, result.moving, result.motion.swapped()
+    if isinstance(result, Phases):
+        return result.between(_drawn_on(job.item, result) if job.from_phase is None else job.from_phase, job.to)
+    if job.from_phase is not None:
+        raise InputError("Only a result of phases has more than one scan to move from.", option="from_phase")
+    return result.towards(job.to, "to")
+
+
+def _drawn_on(item: object, result: Phases) -> int:
+    """The phase that an RTSTRUCT or a SEG refers to, or else the reference."""
+    if isinstance(item, str | os.PathLike) and _is_dicom(item):
+        from lungreg.io.dicom.objects import modalities_at
+
+        if set(modalities_at(Path(item).expanduser(), _NAME)) in ({"RTSTRUCT"}, {"SEG"}):
+            references = open_segments(item, _NAME).references
+            return next((n for n, scan in result.cycle.scans.items() if references.refer_to(scan)), result.reference)
+    return result.reference
 
 
 def _read(item: Any, frame: str | None, source: Scan) -> Volume | Segmentation | Points:
     if isinstance(item, Mapping):
         return open_segments(item, _NAME)
     if isinstance(item, np.ndarray | list | tuple | Points):
-        return load_points(item, _NAME, frame=frame, grid=source.grid)  # type: ignore[arg-type]
+        return load_points(item, _NAME, frame=frame, grid=source)  # type: ignore[arg-type]
     if not isinstance(item, str | os.PathLike):
         return load_volume(item, _NAME)
     path = Path(item).expanduser()
     if is_image_file(path):
         return open_segments(path, _NAME) if has_segments(read_header(path, _NAME)) else load_volume(path, _NAME)
-    return load_points(path, _NAME, frame=frame, grid=source.grid) if is_points_file(path) else load_volume(path, _NAME)
+    return load_points(path, _NAME, frame=frame, grid=source) if is_points_file(path) else load_volume(path, _NAME)
 
 
 def _is_dicom(item: object) -> bool:
@@ -130,7 +142,7 @@ def _read_dicom(
 ) -> tuple[Volume | Segmentation, str | None]:
     """The object or series, and its kind."""
     from lungreg.io.dicom.objects import modalities_at  # these load pydicom
-    from lungreg.io.dicom.rtdose import load_dose
+    from lungreg.io.doses import load_dose
 
     modalities = set(modalities_at(path, _NAME)) - {"RTPLAN"}
     if modalities == {"RTDOSE"} or (kind == "dose" and "RTDOSE" in modalities):
@@ -208,5 +220,14 @@ def _write(moved: Any, found: Volume | Segmentation | Points, motion: Motion, ta
         from lungreg.io.dicom.rtstruct import write_structures
 
         write_structures(moved, target, identity_on(target, found.header), path, "Deformed")
+    elif isinstance(moved, dict) or (not isinstance(moved, Dose) and _is_labels(moved.voxels)):
+        from lungreg.io.dicom.rtstruct import write_structures
+
+        ct, segmentation = dicom_scan(target, "scans"), open_segments(moved, _NAME)
+        write_structures(
+            {name: segmentation.mask(name, ct) for name in segmentation.readers}, ct, ct.dicom, path, "Deformed"
+        )
     else:
-        raise OutputError(f"Cannot write {path}: only an RTDOSE, RTSTRUCT or SEG stays DICOM. End the name in .nrrd.")
+        raise OutputError(
+            f"Cannot write {path}: only an RTDOSE, contours or a mask become DICOM. End the name in .nrrd."
+        )

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-from dataclasses import MISSING, dataclass, field
+from dataclasses import MISSING, dataclass
 from typing import TYPE_CHECKING
 
-from lungreg.errors import InputError
 from lungreg.jobs.option import FileName, Takes, option
-from lungreg.jobs.planning import PlanningJob
+from lungreg.jobs.planning import PlanningJob, override_option
 
 if TYPE_CHECKING:
     from lungreg.io.scans import Source
+    from lungreg.io.segmentations import SegmentSource
     from lungreg.jobs.export.run import Export  # noqa: F401
 
 
 @dataclass(frozen=True, eq=False)
 class ExportJob(PlanningJob["Export"]):
-    """Write a result as DICOM, for the planning system.
+    """Write a result as DICOM, for the planning system: what its last report showed, unless told otherwise.
 
-    The functional segments become an RTSTRUCT and the map a PET series, both on the planning CT, and the motion a
-    Deformable Spatial Registration. A result that failed a check is refused.
+    Functional segments become an RTSTRUCT, a map a PET series, and the motion a Deformable Spatial Registration. A
+    result of phases gives the ITV and each phase's contours as RTSTRUCT, and the mid-position CT. A result that failed
+    a check is refused.
     """
 
     output: FileName = option(
@@ -31,17 +32,16 @@ class ExportJob(PlanningJob["Export"]):
         flags=("--output", "-o"),
         positional=True,
     )
-    planning_ct: Source = option(
-        MISSING, "Planning CT", "A DICOM series. Everything goes into its study.", takes=Takes.SCAN, metavar="CT"
+    planning_ct: Source | None = option(
+        None,
+        "Planning CT",
+        "A DICOM series. Everything goes into its study.",
+        takes=Takes.SCAN,
+        metavar="CT",
+        default_text="that of the last report, or a 4DCT's reference phase",
     )
-    ignore_checks: bool = option(
-        False, "Export despite failed checks", "Export although a check failed. Each series is marked.", takes=bool
+    masks: SegmentSource | None = option(
+        None, "Further masks", "A mask or segmentation on the planning CT, to write as RTSTRUCT.", takes=Takes.SEGMENTS
     )
+    ignore_checks: bool = override_option("Export although a check failed. Each series is marked.")
     overwrite: bool = option(False, "Overwrite", "Replace an earlier export in that folder.", takes=bool)
-    lobes: None = field(default=None, init=False)
-    dose: None = field(default=None, init=False)
-
-    def __post_init__(self) -> None:
-        if self.planning_ct is None:
-            raise InputError("An export needs the planning CT.", option="planning_ct")
-        super().__post_init__()

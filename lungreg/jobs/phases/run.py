@@ -8,7 +8,6 @@ from pathlib import Path
 
 from lungreg.analysis.trajectory import Track, mean_motion, mid_position_ct
 from lungreg.errors import InputError
-from lungreg.geometry.field import Motion
 from lungreg.geometry.references import References
 from lungreg.geometry.scan import Scan
 from lungreg.geometry.segment import union
@@ -21,8 +20,7 @@ from lungreg.jobs.phases.cycle import read_cycle
 from lungreg.jobs.phases.following import register_phases
 from lungreg.progress import Progress
 from lungreg.results.cycle import Cycle
-from lungreg.results.phases import Phases
-from lungreg.results.registration import Registration
+from lungreg.results.phases import Phases, phase_motions
 
 _BAR_WIDTH = 24
 
@@ -35,7 +33,7 @@ def run(job: PhasesJob, progress: Progress) -> Phases:
     drawn = _drawn(segmentation, names, cycle.scans[fixed]) if segmentation else {}
     with progress.stage(0.2, "Registering the phases"):
         registrations = register_phases(cycle, fixed, job.settings, job.seed, progress.part(0.2, 0.9))
-    motions = _motions(registrations, len(cycle.labels))
+    motions = phase_motions(registrations, len(cycle.labels))
     with progress.stage(0.9, "Making the mid-position CT"):
         to_middle = mean_motion(motions)
         middle = mid_position_ct(list(cycle.scans.values()), motions, to_middle, cycle.scans[fixed].grid)
@@ -68,11 +66,6 @@ def _lines(result: Phases) -> Iterator[str]:
         yield f"{figures['name']}, taken as drawn on the phase {result.labels[result.reference]}:"
         yield f"  {figures['volume_ml']:.1f} ml, with an ITV of {figures['itv_ml']:.1f} ml."
         yield f"  Its centre moves {left:.1f} mm left-right, {back:.1f} mm front-back and {up:.1f} mm head-foot."
-
-
-def _motions(registrations: dict[int, Registration], count: int) -> list[Motion]:
-    still = next(iter(registrations.values())).motion.forward.scaled(0)
-    return [registrations[n].motion if n in registrations else Motion(still, still) for n in range(count)]
 
 
 def _structures(segmentation: Segmentation, wanted: Sequence[str]) -> list[str]:

@@ -1,165 +1,137 @@
-"""The ventilation map on a planning CT, and the dose figures there."""
+"""The map of function on a planning CT, and the doses there."""
 
 from __future__ import annotations
 
-import os
-import re
-from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from lungreg.analysis.checks.verdict import Check, at_least
-from lungreg.analysis.regions.functional import functional_segments
-from lungreg.analysis.ventilation.warped_map import carried_map
+from lungreg.analysis.checks.verdict import Check
+from lungreg.analysis.dose.figures import check_dose_covers
+from lungreg.analysis.regions.functional import functional_segments, usable_segments
 from lungreg.errors import InputError
-from lungreg.features.lung_masks import lung_masks, volume_ml
+from lungreg.features.lung_masks import lung_masks
 from lungreg.geometry.dose import Dose
-from lungreg.geometry.field import Field, Motion
 from lungreg.geometry.scan import Scan
 from lungreg.geometry.segment import union
 from lungreg.geometry.volume import Volume
 from lungreg.io.files import describe
-from lungreg.io.scans import Source, load_scan
-from lungreg.io.segmentations import Segmentation, open_segments
-from lungreg.jobs.given_result import check_frame, is_same
-from lungreg.jobs.planning import PlanningJob
-from lungreg.jobs.register.run import register_scans
+from lungreg.io.scans import load_scan
+from lungreg.jobs.given_dose import absolute_dose, check_dose_on, naming_dose
+from lungreg.jobs.given_map import check_reach, registered, warped
+from lungreg.jobs.given_patient import check_headers, identity_of, person_in
+from lungreg.jobs.given_result import is_same
+from lungreg.jobs.planning import ONLY_PLAN, FiguresJob, PlanningJob
+from lungreg.jobs.planning.contours import Contours, read_contours
+from lungreg.jobs.planning.recall import Recall
 from lungreg.progress import Progress
+from lungreg.results.function_map import FunctionMap
+from lungreg.results.inputs import checksum
 from lungreg.results.planning import Plan
 from lungreg.results.ventilation import Ventilation
-from lungreg.settings import load_settings
-
-REACH, CONTOURS = "Map covers the lungs", "Lung contours"
-LEAST_REACH = 0.95
-LEAST_CONTOUR_SHARE = 0.75
-_NAME = "the planning CT"
-_LUNG_NAMES = (  # once case and punctuation are gone
-    r"lungs|(both|total|whole)lungs?|lungs?(both|total)",
-    r"(r|rt|right)lung|lung(r|rt|right)",
-    r"(l|lt|left)lung|lung(l|lt|left)",
-)
+from lungreg.settings.functional import LEVELS_GY, FunctionalSettings
 
 
-def plan_on(result: Ventilation, planning_ct: Source, job: PlanningJob[Any], progress: Progress) -> Plan:
-    """Register the exhale scan to the planning CT, and warp the map with it."""
-    progress.report(0, "Reading the plan")
-    ct = load_scan(planning_ct, _NAME)
-    segmentation = None if job.structures is None else open_segments(job.structures, "the structure set")
-    checked_dose = None if job.dose is None else _usable_dose(job.dose, ct, segmentation)
-    lung_names, tumour_names = _chosen(segmentation, job.lungs, job.tumour)
-    drawn, removed = (_united(segmentation, names, ct) for names in (lung_names, tumour_names))
-    found = lung_masks(ct)
+@dataclass(frozen=True, eq=False)
+class PlanInputs:
+    ct: Scan
+    contours: Contours
+    doses: dict[str, Dose]
+    levels_gy: tuple[float, ...]
+    checks: list[Check]
 
-    motion, checks = _registration(result, ct, found, progress.part(0.15, 0.8))
+    @cached_property
+    def found_lungs(self) -> Volume:
+        return lung_masks(self.ct)
+
+
+def read_planning_ct(source: object, recall: Recall) -> Scan | None:
+    load = partial(load_scan, name="the planning CT")
+    return recall.read("planning_ct", "a planning CT", source, load, lambda scan: checksum(scan.voxels))
+
+
+def read_plan(job: PlanningJob[Any], result: Ventilation, recall: Recall) -> PlanInputs | None:
+    """Earlier contours and doses are taken over only with the planning CT that they were made on."""
+    ct = read_planning_ct(job.planning_ct, recall)
+    if ct is None:
+        if any((isinstance(job, FiguresJob) and job.doses, job.structures, job.tumour, job.lungs)):
+            raise InputError("A dose and its structures need the CT that they were made on.", option="planning_ct")
+        return None
+    inherit = recall.is_as_before("planning_ct")
+    contours = read_contours(job, ct, recall, inherit)
+    doses = _doses(job, recall, inherit) if isinstance(job, FiguresJob) else {}
+    levels_gy = recall.choice("levels", job.levels or None, LEVELS_GY) if isinstance(job, FiguresJob) else LEVELS_GY
+    segmentation = contours.segmentation
+    headers = {
+        "the planning CT": ct.dicom,
+        "the structure set": person_in(segmentation.header if segmentation else None),
+    }
+    frames = set(filter(None, segmentation.frames.values())) if segmentation else set()
+    for name, dose in doses.items():
+        check_dose_on(dose, ct, _dose_name(name))
+        if dose.frame_of_reference and frames and dose.frame_of_reference not in frames:
+            raise InputError(f"{describe(_dose_name(name))} is in another frame of reference than the structure set.")
+        headers[_dose_name(name)] = person_in(dose.header)
+    checks = check_headers({"the result's scans": identity_of(result.exhale)} | headers, job.ignore_checks)
+    return PlanInputs(ct, contours, doses, tuple(levels_gy), checks)
+
+
+def plan_on(
+    result: Ventilation, source: FunctionMap, given: PlanInputs, rule: FunctionalSettings, progress: Progress
+) -> Plan:
+    """Register the map's scan to the planning CT, and warp the map with it."""
+    ct, contours, found = given.ct, given.contours, given.found_lungs
+    inside = (contours.lungs or found).voxels != 0
+    if contours.tumour:
+        inside &= ~contours.tumour.voxels
+    healthy = Volume(inside.view(np.uint8), ct.grid)
+    if not inside.any():
+        raise InputError("No lung is left on the planning CT. Check the lung and tumour contours.")
+    for name, dose in given.doses.items():
+        with naming_dose(_dose_name(name)):
+            check_dose_covers(dose, healthy)
+
+    if is_same(source.scan, result.exhale) and is_same(ct, result.inhale):
+        motion, checks = result.motion.swapped(), list[Check]()
+    else:
+        motion, checks = registered(ct, found, source.scan, source.lungs, progress.part(0, 0.8))
     progress.report(0.8, "Warping the map")
-    support = Volume(union([found, drawn], ct.grid), ct.grid) if drawn else found
-    map, reached = carried_map(result.ventilation, result.exhale_lungs, motion, support, result.kind.is_amount)
-    healthy = (drawn or found).voxels != 0
-    if removed:
-        healthy &= ~removed.voxels
-    measured = Volume(healthy & reached.voxels.view(bool), ct.grid)
+    support = Volume(union([found, contours.lungs], ct.grid).view(np.uint8), ct.grid) if contours.lungs else found
+    map = warped(source, ct, support, motion, checks)
+    measured = Volume(inside & (map.lungs.voxels != 0), ct.grid)
     if not measured.voxels.any():
         raise InputError("No lung with ventilation is left on the planning CT. Check the lung and tumour contours.")
-    checks.append(_reach(float(np.count_nonzero(measured.voxels) / np.count_nonzero(healthy))))
-    if drawn and not job.lungs:
-        checks.append(_contours(drawn, found))
-    description = f"Lungs: {' + '.join(lung_names) or 'found on the planning CT'}"
-    description += f", minus {' + '.join(tumour_names)}." if tumour_names else ". No tumour was subtracted."
-    percentiles, segments = functional_segments(map, measured, job.rule)
-    healthy_lungs = Volume(healthy.view(np.uint8), ct.grid)
-    plan = Plan(ct, motion, map, healthy_lungs, percentiles, segments, checks, description, checked_dose)
-    _ = plan.dose_figures  # a dose that cannot be used is refused here
+    percentiles, segments = functional_segments(map.values, measured, rule, map.unknown)
+    plan = Plan(
+        function=map,
+        source=source,
+        motion=motion,
+        lungs=healthy,
+        tumour=contours.tumour,
+        tumour_name=" + ".join(contours.tumour_names),
+        percentiles=percentiles,
+        segments=usable_segments(segments),
+        checks=[*given.checks, *map.checks[len(source.checks) :], check_reach(map, healthy), *contours.checks(found)],
+        description=contours.description,
+        structure_set=contours.segmentation.header if contours.segmentation else None,
+        doses=given.doses,
+        levels_gy=given.levels_gy,
+    )
+    _ = plan.dose_figures  # a dose that cannot be used is refused here at the latest
     return plan
 
 
-def _registration(result: Ventilation, ct: Scan, lungs: Volume, progress: Progress) -> tuple[Motion, list[Check]]:
-    """A plan made on one of the result's own scans needs no further registration."""
-    still = Field.identity(result.motion.forward.grid)
-    for scan, motion in ((result.exhale, Motion(still, still)), (result.inhale, result.motion.swapped())):
-        if is_same(ct, scan):
-            return motion, []
-    scans = ct, replace(result.exhale, name="the exhale scan")
-    carried = register_scans(scans, (lungs, result.exhale_lungs), load_settings(), progress)
-    return carried.motion, carried.checks
+def _doses(job: FiguresJob[Any], recall: Recall, inherit: bool) -> dict[str, Dose]:
+    doses = {}
+    for name in recall.choice("plans", list(job.doses) or (None if inherit else []), []):
+        key, what = ("dose", "a dose") if name == ONLY_PLAN else (f"plans:{name}", _dose_name(name))
+        load = partial(absolute_dose, name=_dose_name(name))
+        if dose := recall.read(key, what, job.doses.get(name), load, lambda dose: checksum(dose.voxels)):
+            doses[name] = dose
+    return doses
 
 
-def _usable_dose(source: Source, ct: Scan, segmentation: Segmentation | None) -> Dose:
-    from lungreg.io.dicom.rtdose import load_dose
-
-    dose = load_dose(source)
-    what = describe("the dose", Path(source) if isinstance(source, str | os.PathLike) else None)
-    if dose.units != "GY":
-        raise InputError(f"{what} is a relative dose (DoseUnits is {dose.units}). Export it in Gy.")
-    if dose.header is not None and dose.header.get("DoseType") == "ERROR":
-        raise InputError(f"{what} is a difference of doses (DoseType is ERROR).")
-    check_frame(dose.frame_of_reference, ct, what)
-    frames = set(filter(None, segmentation.frames.values())) if segmentation else set()
-    if dose.frame_of_reference and frames and dose.frame_of_reference not in frames and not ct.dicom:
-        raise InputError(f"{what} is in another frame of reference than the structure set.")
-    return dose
-
-
-def _chosen(
-    segmentation: Segmentation | None, lungs: Sequence[str], tumour: Sequence[str]
-) -> tuple[list[str], list[str]]:
-    """The names of the lung and tumour contours: those asked for, or else those that leave no doubt."""
-    if segmentation is None:
-        if lungs or tumour:
-            raise InputError("Contours can be chosen by name only from a structure set.", option="structures")
-        return [], []
-    names = list(segmentation.readers)
-    choice = f"It holds: {', '.join(names) or 'nothing'}."
-
-    def named(asked: str) -> str:
-        found = [name for name in names if name == asked] or [name for name in names if _plain(name) == _plain(asked)]
-        if len(found) != 1:
-            raise InputError(f"{segmentation.what} has no structure called {asked!r}. {choice}")
-        return found[0]
-
-    both, right, left = ([name for name in names if re.fullmatch(form, _letters(name))] for form in _LUNG_NAMES)
-    lung_names = [named(name) for name in lungs] or both[:1] or (right[:1] + left[:1] if right and left else [])
-    if [_plain(name) for name in tumour] == ["none"]:
-        return lung_names, []
-    tumours = [named(name) for name in tumour] or [name for name in names if re.match("i?gtv", _letters(name))]
-    if not tumour and len(tumours) != 1:
-        raise InputError(
-            f"{segmentation.what} has {len(tumours) or 'no'} structures that could be the GTV. Name each part of "
-            f'the tumour, or say "none". {choice}',
-            option="tumour",
-        )
-    return lung_names, tumours
-
-
-def _plain(name: str) -> str:
-    return name.strip().casefold()
-
-
-def _letters(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())
-
-
-def _united(segmentation: Segmentation | None, names: list[str], ct: Scan) -> Volume | None:
-    if segmentation is None or not names:
-        return None
-    masks = []
-    for name in names:
-        check_frame(segmentation.frames.get(name, ""), ct, segmentation.what)
-        masks.append(segmentation.mask(name, ct.grid))
-        if not masks[-1].voxels.any():
-            raise InputError(f"{segmentation.what} has no contour of {name!r} on the planning CT.")
-    return Volume(union(masks, ct.grid), ct.grid)
-
-
-def _reach(share: float) -> Check:
-    finding = f"The map reaches {share:.1%} of the lungs on the planning CT."
-    return at_least(REACH, share, LEAST_REACH, finding, "The rest would count as lung without function.")
-
-
-def _contours(drawn: Volume, found: Volume) -> Check:
-    """Contours that were taken for both lungs by their names may be unfinished, or drawn on every other slice."""
-    share = volume_ml(Volume(drawn.voxels & (found.voxels != 0), found.grid)) / volume_ml(found)
-    finding = f"The lung contours hold {share:.0%} of the lungs that the planning CT shows."
-    return at_least(CONTOURS, share, LEAST_CONTOUR_SHARE, finding, "Name the right lung contours.")
+def _dose_name(plan: str) -> str:
+    return "the dose" if plan == ONLY_PLAN else f"the dose of {plan!r}"

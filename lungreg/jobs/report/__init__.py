@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from lungreg.errors import OutputError
 from lungreg.jobs.declaration import frame_option
 from lungreg.jobs.option import FileName, Takes, option
-from lungreg.jobs.planning import PlanningJob
+from lungreg.jobs.planning import FiguresJob, patient_option
 
 if TYPE_CHECKING:
     from lungreg.io.points import PointSource
@@ -17,16 +17,17 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False)
-class ReportJob(PlanningJob["Report"]):
-    """Write report.html into a result's folder: the checks, pictures, functional lung and dose figures.
+class ReportJob(FiguresJob["Report"]):
+    """Write report.html into a result's folder: a page to sign, and then the pictures and figures in full.
 
-    For a ventilation map, the folder also gets the percentile map, the segments and the tables as files.
+    For a ventilation map, the folder also gets the segments and the tables as files. The result remembers what a
+    report used: the next report and the export take over whatever they are not given.
     """
 
     output: FileName | None = option(
         None,
         "File",
-        "Write only the page, and to this file.",
+        "Write the page to this file, without the maps and tables.",
         takes=Takes.PATH,
         flags=("--output", "-o"),
         positional=True,
@@ -35,7 +36,7 @@ class ReportJob(PlanningJob["Report"]):
         None, "Landmarks", "The same landmarks in the fixed and the moving scan.", takes=Takes.POINTS, count="two"
     )
     frame: str | None = frame_option()
-    name_patient: bool = option(False, "Name the patient", "Print the name and ID from DICOM.", takes=bool)
+    name_patient: bool = patient_option()
 
     def __post_init__(self) -> None:
         super().__post_init__()
