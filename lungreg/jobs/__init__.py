@@ -19,6 +19,8 @@ JOBS = {
     "functional_lung": "planning.FunctionalLungJob",
     "report": "report.ReportJob",
     "export": "export.ExportJob",
+    "compare": "compare.CompareJob",
+    "accumulate": "accumulate.AccumulateJob",
     "phases": "phases.PhasesJob",
     "batch": "batch.BatchJob",
     "demo": "demo.DemoJob",
