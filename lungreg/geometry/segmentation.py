@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lungreg.errors import InputError
-from lungreg.geometry.grid import Grid
+from lungreg.geometry.grid import Array, Grid
 from lungreg.geometry.masks import moved_mask
 from lungreg.geometry.references import References, check_frame
 from lungreg.geometry.scan import Scan
@@ -19,7 +19,7 @@ from lungreg.geometry.volume import Volume
 if TYPE_CHECKING:
     from pydicom import Dataset
 
-type Reader = Callable[..., Volume]
+type Reader = Callable[[Grid, Array | None], Volume]
 """Takes a scan's grid and, if the segment was drawn on that scan's DICOM images, their positions."""
 
 

@@ -5,9 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from pydicom.dataset import Dataset
@@ -197,10 +195,3 @@ def write_dose(
         },
     )
     write_object(dataset, path)
-
-
-def __getattr__(name: str) -> Any:
-    """`load_dose` has moved to `lungreg.io.doses`."""
-    if name != "load_dose":
-        raise AttributeError(name)
-    return import_module("lungreg.io.doses").load_dose

@@ -86,7 +86,7 @@ def _segment(
     tags: dict[str, str],
     markers: tuple[tuple[str, Array], ...],
     grid: Grid,
-    slices_mm: Array | None = None,
+    slices_mm: Array | None,
 ) -> Segment:
     mask = contours.filled(name, grid, slices_mm)
     if mask is None:

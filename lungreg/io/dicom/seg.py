@@ -143,7 +143,7 @@ def _segments_in(pixels: Array, dataset: Dataset, group: tuple[Dataset, ...]) ->
 
 
 def _segment(
-    patches: list[_Patch], frames: _Frames, colour: Colour | None, what: str, grid: Grid, slices_mm: Array | None = None
+    patches: list[_Patch], frames: _Frames, colour: Colour | None, what: str, grid: Grid, slices_mm: Array | None
 ) -> Segment:
     """On a box of the file's own pixels. Where its slices differ in thickness, thin ones make up each."""
     slabs = frames.slabs(slices_mm, float(grid.spacing_mm[2]))
