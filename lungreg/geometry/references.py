@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from lungreg.errors import InputError
 from lungreg.geometry.grid import Array
 from lungreg.geometry.scan import Scan
-from lungreg.geometry.volume import Volume
 
 
 @dataclass(frozen=True)
@@ -44,12 +43,3 @@ def check_frame(frame_of_reference: str, scan: Scan, what: str) -> None:
     own = scan.dicom.get("FrameOfReferenceUID")
     if frame_of_reference and own and frame_of_reference != own:
         raise InputError(f"{what} is in another frame of reference than {scan.name}: it was made on another scan.")
-
-
-def as_on_images[Mask: Volume](mask: Mask, scan: Scan) -> Mask:
-    """A mask on a scan's grid as contours on its images give it. An image of an uneven CT stands for several slices."""
-    if len(scan.dicom_slices) in (0, scan.grid.shape[0]):
-        return mask
-    levels = image_levels(scan)
-    nearest = np.abs(np.arange(scan.grid.shape[0])[:, None] - levels).argmin(axis=1)
-    return replace(mask, voxels=mask.voxels[np.floor(levels[nearest] + 0.5).astype(int)])
