@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 import lungreg
 from lungreg.analysis.regions.densitometry import MASS, densitometry
 from lungreg.analysis.regions.lobes import LOBES
-from lungreg.analysis.regions.mechanics import deformation_indices, mechanics_table
+from lungreg.analysis.regions.mechanics import DeformationIndices, mechanics_table
 from lungreg.analysis.regions.response_map import UNCLASSIFIED, response_map, response_shares
 from lungreg.analysis.regions.sums import Regions
 from lungreg.errors import InputError
@@ -50,7 +50,7 @@ def stretched(stretches, seed=0):
     ],
 )
 def test_indices_of_a_rod_a_slab_and_a_uniform_expansion(stretches, adi, sri):
-    indices = deformation_indices(stretched(stretches), LUNGS)
+    indices = DeformationIndices(stretched(stretches), LUNGS)
     assert indices["adi"].voxels == pytest.approx(adi * INSIDE, abs=1e-4)
     assert indices["sri"].voxels == pytest.approx(sri * INSIDE, abs=1e-4)
 
@@ -59,7 +59,7 @@ def test_indices_of_a_rod_a_slab_and_a_uniform_expansion(stretches, adi, sri):
 @given(st.floats(0.6, 1.2), st.floats(1.01, 1.6), st.floats(1.01, 1.6), st.integers(0, 99))
 def test_indices_follow_amelons_formulas(least, slab, rod, seed):
     a, b, c = least * slab * rod, least * slab, least
-    indices = deformation_indices(stretched((b, c, a), seed), LUNGS)
+    indices = DeformationIndices(stretched((b, c, a), seed), LUNGS)
     assert np.abs(indices["adi"].voxels[INSIDE] - np.hypot((a - b) / b, (b - c) / c)).max() < 1e-4
     assert np.abs(indices["sri"].voxels[INSIDE] - np.arctan(c * (a - b) / (b * (b - c))) / (np.pi / 2)).max() < 1e-3
 
@@ -68,13 +68,25 @@ def test_sliding_along_the_pleura_is_no_deformation():
     field = stretched((1.3, 1, 1))
     wall = np.linalg.norm(FIELD_GRID.points_mm() - GRID.points_mm().mean(axis=(0, 1, 2)), axis=-1) > 26
     field.vectors_mm[wall] += 15
-    assert np.percentile(np.abs(deformation_indices(field, LUNGS)["adi"].voxels[INSIDE] - 0.3), 99) < 1e-3
+    assert np.percentile(np.abs(DeformationIndices(field, LUNGS)["adi"].voxels[INSIDE] - 0.3), 99) < 1e-3
+
+
+@pytest.mark.parametrize(("most", "standard_errors"), [(10**6, 1e-3), (1500, 3)])
+def test_an_indexs_figure_is_the_mean_of_its_map(most, standard_errors, monkeypatch):
+    monkeypatch.setattr("lungreg.analysis.regions.mechanics._MOST_SAMPLES", most)
+    field, lobe = Field(3 * np.sin(FIELD_GRID.points_mm() / 15), FIELD_GRID), FROM_CENTRE_MM[..., 2] > 5
+    indices = DeformationIndices(field, LUNGS)
+    row = mechanics_table(Regions(LUNGS, {"lobe": Volume(lobe, GRID)}), indices, LUNGS, 60)["lobe"]
+    for name in ("adi", "sri"):
+        values = indices[name].voxels[lobe & INSIDE]
+        sampled = values.size * min(most / INSIDE.sum(), 1)
+        assert abs(row[f"mean_{name}"] - values.mean()) < standard_errors * values.std() / sampled**0.5
 
 
 def test_defects_and_variation_of_a_map_with_two_levels():
     is_low = INSIDE & (FROM_CENTRE_MM[..., 0] < -8)
     share, regions = is_low.sum() / INSIDE.sum(), Regions(LUNGS)
-    indices, map = {"adi": LUNGS, "sri": LUNGS}, Volume(np.where(is_low, 0.1, 0.4), GRID)
+    indices, map = DeformationIndices(stretched((1, 1, 1)), LUNGS), Volume(np.where(is_low, 0.1, 0.4), GRID)
     table, mean = mechanics_table(regions, indices, map, 60), 0.4 - 0.3 * share
     assert table["Both lungs"]["defect_percent"] == pytest.approx(100 * share)
     assert table["Both lungs"]["coefficient_of_variation"] == pytest.approx(0.3 * (share * (1 - share)) ** 0.5 / mean)
@@ -122,9 +134,9 @@ def test_settings_that_make_no_sense_are_refused(options):
 
 def test_densitometry_of_a_lobe_equals_numpys(thorax):
     lungs, lobes = (thorax.exhale_lungs, thorax.inhale_lungs), breathing_lobes(thorax)
-    result = lungreg.ventilation(thorax.exhale, thorax.inhale, masks=lungs, transform=thorax.motion())
+    result = lungreg.ventilation(thorax.exhale, thorax.inhale, masks=lungs, lobes=lobes, transform=thorax.motion())
     row, voxel_ml = (
-        CopdFigures(result, CopdSettings(), load_lobes(lobes[0], result)).densities[LOBES[4]],
+        CopdFigures(result, CopdSettings(), load_lobes(None, result)).densities[LOBES[4]],
         thorax.grid.voxel_ml,
     )
     means = []
@@ -134,7 +146,7 @@ def test_densitometry_of_a_lobe_equals_numpys(thorax):
         expected = {f"laa{limit}_percent": 100 * np.mean(hu < -limit) for limit in (950, 910, 856)}
         expected |= {"perc15_hu": np.percentile(hu, 15), "mean_density_hu": hu.mean(), "ml": hu.size * voxel_ml}
         expected |= {"air_ml": air_ml, "tissue_ml": hu.size * voxel_ml - air_ml}
-        assert {key: row[f"{phase}_{key}"] for key in expected} == pytest.approx(expected, rel=1e-3)
+        assert {key: row[f"{phase}_{key}"] for key in expected} == pytest.approx(expected, rel=1e-9)
         means.append(hu.mean())
     assert row["exhale_inhale_ratio"] == pytest.approx(means[0] / means[1], rel=1e-4)
     assert row["exhale_below_856_percent"] == row["exhale_laa856_percent"]

@@ -115,6 +115,16 @@ def test_a_folder_may_hold_other_organs_an_empty_lobe_and_the_other_scans_lobes(
     assert np.mean(lobes[0].voxels[found[LOBES[4]].voxels > 0] == 5) > 0.97
 
 
+def test_propagated_lobes_fill_the_other_lungs_but_not_a_missing_lobes_place(thorax, lobes):
+    short = Motion(*(field.scaled(0.7) for field in vars(thorax.motion()).values()))
+    result, in_lungs = register(thorax, transform=short), thorax.inhale_lungs.voxels > 0
+    found = load_lobes(lobes[0], result)
+    whole = lobe_labels(result.lobes_on_moving(found), thorax.grid).voxels
+    assert np.mean(whole[in_lungs] > 0) > 0.999
+    del found[LOBES[3]]
+    assert np.mean(lobe_labels(result.lobes_on_moving(found), thorax.grid).voxels[whole == 4] == 0) > 0.99
+
+
 def test_a_segmentation_may_hold_the_lungs_beside_their_lobes(thorax, lobes, result, tmp_path):
     segments = as_segments(thorax.exhale_lungs, ("right lung", "left lung"))
     segments |= as_segments(lobes[0], [lobe.lower() for lobe in LOBES])

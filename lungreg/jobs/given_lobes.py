@@ -18,6 +18,7 @@ from lungreg.analysis.regions.lobes import (
     lobe_segments,
     name_lobes,
 )
+from lungreg.analysis.regions.propagation import propagated_lobes
 from lungreg.errors import InputError
 from lungreg.features.lung_masks import volume_ml
 from lungreg.geometry.grid import Array
@@ -94,8 +95,9 @@ def load_lobes(source: SegmentSource | None, result: Registration) -> dict[str, 
     )
     if side is None:
         side = int(drawing.fit(1) > drawing.fit(0) + _CLEARLY_BETTER)
-    motion = result.motion if side else None
-    return {name: moved_mask(lobe, result.fixed.grid, motion) for name, lobe in drawing.named(side).items()}
+    if side:
+        return propagated_lobes(drawing.named(side), result.moving_lungs, result.fixed_lungs, result.motion)
+    return {name: moved_mask(lobe, result.fixed.grid) for name, lobe in drawing.named(side).items()}
 
 
 def paired_lobes(

@@ -20,10 +20,10 @@ class Measuring[Answer](Job[Answer]):
     """A job that makes the parametric response map (PRM) and measures ventilation defects."""
 
     prm_inhale_hu: float | None = _setting(
-        "prm_inhale_hu", "PRM inhale threshold", "The PRM's threshold for emphysema, at inhale.", "HU", "HU"
+        "prm_inhale_hu", "PRM at inhale", "The PRM's threshold for emphysema, at inhale.", "HU", "HU"
     )
     prm_exhale_hu: float | None = _setting(
-        "prm_exhale_hu", "PRM exhale threshold", "The PRM's threshold for air trapping, at exhale.", "HU", "HU"
+        "prm_exhale_hu", "PRM at exhale", "The PRM's threshold for air trapping, at exhale.", "HU", "HU"
     )
     prm_filter_voxels: int | None = _setting(
         "prm_filter_voxels",

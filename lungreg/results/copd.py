@@ -51,10 +51,10 @@ class CopdFigures:
             for value, (name, colour) in CLASSES.items()
         }
 
-    @property
+    @cached_property
     def indices(self) -> dict[str, Volume]:
         """The anisotropic deformation index "adi" and the slab-rod index "sri", 0 outside the lungs."""
-        return self.result.deformation_indices
+        return {name: self.result.extra_map(name) for name in ("adi", "sri")}
 
     @cached_property
     def densities(self) -> Table:
@@ -84,7 +84,8 @@ class CopdFigures:
 
     @cached_property
     def mechanics(self) -> Table:
-        return mechanics_table(self.regions, self.indices, self.result.ventilation, self.settings.defect_threshold)
+        pair = self.result
+        return mechanics_table(self.regions, pair.deformation_indices, pair.ventilation, self.settings.defect_threshold)
 
     @cached_property
     def regions(self) -> Regions:

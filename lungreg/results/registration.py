@@ -16,11 +16,11 @@ import numpy as np
 
 from lungreg.analysis.checks.verdict import Check, all_passed
 from lungreg.analysis.regions.lobes import lobe_segments
-from lungreg.analysis.regions.mechanics import deformation_indices
+from lungreg.analysis.regions.mechanics import DeformationIndices
+from lungreg.analysis.regions.propagation import propagated_lobes
 from lungreg.errors import InputError
 from lungreg.geometry.field import Motion
 from lungreg.geometry.field_algebra import jacobian, move_points, round_trip_mm
-from lungreg.geometry.masks import moved_mask
 from lungreg.geometry.resample import resample
 from lungreg.geometry.scan import AIR_HU, Scan
 from lungreg.geometry.segment import Segment
@@ -33,7 +33,7 @@ from lungreg.registration.pair import Pair
 from lungreg.results.format import FORMAT_VERSION, GIVEN, Summary, write_summary
 from lungreg.results.inputs import remember_input
 from lungreg.results.scan_record import ScanRecord, dicom_references
-from lungreg.settings import settings_class
+from lungreg.settings import stored_settings
 from lungreg.settings.registration import RegistrationSettings
 from lungreg.version import VERSION
 
@@ -128,12 +128,11 @@ class Registration:
     def lobes_on_moving(self, lobes: Mapping[str, Segment]) -> dict[str, Segment]:
         """Regions of the fixed scan on the moving one. The result's own lobes need not be propagated."""
         here, there = map(lobe_segments, self.lobes) if self.lobes else ({}, {})
-        return {
-            name: there[name]
-            if name in here and name in there and np.array_equal(lobe.voxels, here[name].voxels)
-            else moved_mask(lobe, self.moving.grid, self.motion.swapped())
-            for name, lobe in lobes.items()
-        }
+        both = here.keys() & there.keys() & lobes.keys()
+        own = {name: there[name] for name in both if np.array_equal(lobes[name].voxels, here[name].voxels)}
+        others = {name: lobe for name, lobe in lobes.items() if name not in own}
+        moved = own | propagated_lobes(others, self.fixed_lungs, self.moving_lungs, self.motion.swapped())
+        return {name: moved[name] for name in lobes}
 
     def extra_map(self, name: str) -> Volume:
         """One of `maps`. Those that need no search are made when first wanted.
@@ -157,9 +156,9 @@ class Registration:
         return uncertainty_mm(pair, self.motion, self.seed)
 
     @cached_property
-    def deformation_indices(self) -> dict[str, Volume]:
+    def deformation_indices(self) -> DeformationIndices:
         """The anisotropic deformation index "adi" and the slab-rod index "sri", in the fixed scan's lungs."""
-        return deformation_indices(self.motion.forward, self.fixed_lungs)
+        return DeformationIndices(self.motion.forward, self.fixed_lungs)
 
     @cached_property
     def summary(self) -> Summary:
@@ -228,7 +227,7 @@ class Registration:
             "moving_lungs": volume(f"{cls.roles[1]}_lungs"),
             "lobes": tuple(volume(f"{role}_lobes") for role in cls.roles) if "lobe_dice" in summary else None,
             "lobe_dice": summary.get("lobe_dice", {}),
-            "settings": settings_class(summary["settings_method"])(**summary["settings"]),
+            "settings": stored_settings(summary["settings_method"], summary["settings"]),
             "is_given": summary["method"] == GIVEN,
             "checks": [Check(**check) for check in summary["checks"]],
             "maps": {name: volume(name) for name in summary["maps"]},

@@ -7,9 +7,10 @@ import numpy as np
 from lungreg.analysis.regions.sums import REGION, Regions
 from lungreg.analysis.table import Column, Table, ratio
 from lungreg.geometry.field import Field
-from lungreg.geometry.grid import Array
-from lungreg.geometry.resample import resample
+from lungreg.geometry.grid import Array, Grid
+from lungreg.geometry.resample import resample, sample
 from lungreg.geometry.segment import box_around, pasted, scattered
+from lungreg.geometry.smoothing import box_mean
 from lungreg.geometry.volume import Volume
 
 ADI = Column("mean_adi", "ADI", "", 3, "Mean anisotropic deformation index, from exhale to inhale. 0 is isotropic.")
@@ -26,44 +27,52 @@ VARIATION = Column(
 _ISOTROPIC = 1e-4  # the ADI that float32 displacements can fake
 _NEITHER = 0.5
 _LEAST_STRETCH = 1e-3
-_RIM_WEIGHT = 1e-6  # of a gradient that reaches across the pleura, which decides only where no other is near
+_RINGS = 2  # of grid points around the lungs that take their values
+_MOST_SAMPLES = 400_000
 
 
-def deformation_indices(forward: Field, lungs: Volume) -> dict[str, Volume]:
-    """The maps "adi" and "sri" on the grid of `lungs`, and 0 outside them.
+class DeformationIndices:
+    """The anisotropic deformation index "adi" and the slab-rod index "sri" of a field, in the lungs that it lies over.
 
-    The lungs slide along the chest wall, which is no deformation of theirs. So the field is differentiated, and the
-    indices are interpolated, among the grid points that lie in the lungs.
+    The lungs slide along the chest wall, which is no deformation of theirs. So the field is differentiated among the
+    grid points that lie in the lungs, and the points around them take the indices of their neighbours.
     """
-    box = lungs.bounding_box()
-    part = lungs.cropped(box)
-    near = box_around(part.grid.corners_mm(0.5), forward.grid) or (slice(None),) * 3
-    field = Field(forward.vectors_mm[near], forward.grid.cropped(near))
-    inside = resample(part, field.grid, order="nearest", outside=0).voxels != 0
-    index = np.flatnonzero(inside | _stand_ins(part, Volume(inside.view(np.uint8), field.grid)))
-    gradients, is_within = _gradients(field, inside, index)
-    weights = np.where(is_within, np.float32(1), np.float32(_RIM_WEIGHT))
 
-    def spread(values: Array) -> Array:
-        return resample(Volume(scattered(values, index, field.grid), field.grid), part.grid).voxels
+    def __init__(self, forward: Field, lungs: Volume) -> None:
+        self._lungs, self._box = lungs, lungs.bounding_box()
+        near = box_around(lungs.grid.cropped(self._box).corners_mm(0.5), forward.grid) or (slice(None),) * 3
+        field = Field(forward.vectors_mm[near], forward.grid.cropped(near))
+        inside = resample(lungs, field.grid, order="nearest", outside=0).voxels != 0
+        index = np.flatnonzero(inside)
+        gradients, is_within = _gradients(field, inside, index)
+        if not is_within.any():  # a grid as coarse as the lungs
+            index, inside = np.arange(inside.size), np.ones_like(inside)
+            gradients, is_within = _gradients(field, inside, index)[0], inside.ravel()
+        values = _indices(_stretches(gradients[..., is_within]))
+        self._coarse = dict(zip(("adi", "sri"), _continued(values, index[is_within], field.grid), strict=True))
 
-    total, maps = spread(weights), {}
-    is_lung = (part.voxels != 0) & (total > 0)
-    for name, values in zip(("adi", "sri"), _indices(_stretches(gradients)), strict=True):
-        mean = np.divide(spread(weights * values.astype(np.float32)), total, np.zeros_like(total), where=is_lung)
-        maps[name] = Volume(pasted(mean, box, lungs.grid), lungs.grid)
-    return maps
+    def __getitem__(self, name: str) -> Volume:
+        """A map on the lungs' grid, 0 outside them."""
+        part, grid = self._lungs.cropped(self._box), self._lungs.grid
+        return Volume(
+            pasted(resample(self._coarse[name], part.grid).voxels * (part.voxels != 0), self._box, grid), grid
+        )
+
+    def means(self, regions: Regions) -> list[Array]:
+        """Of both maps. In a large scan, from an even sample of its voxels."""
+        some, grid = regions.thinned(_MOST_SAMPLES), self._lungs.grid
+        points_mm = grid.to_mm(np.column_stack(np.unravel_index(some.index, grid.shape)[::-1]))
+        return [some.means(sample(volume, points_mm)) for volume in self._coarse.values()]
 
 
-def mechanics_table(regions: Regions, indices: dict[str, Volume], map: Volume, defect_threshold: float) -> Table:
+def mechanics_table(regions: Regions, indices: DeformationIndices, map: Volume, defect_threshold: float) -> Table:
     """A mean that is not positive has neither defects nor a coefficient of variation."""
     values = regions.values(map).astype(float)
     mean, deviation = regions.means_and_deviations(values)
     is_defect = values < defect_threshold / 100 * mean[0]
     columns = {
         REGION: regions.names,
-        ADI: regions.means(regions.values(indices["adi"])),
-        SRI: regions.means(regions.values(indices["sri"])),
+        **dict(zip((ADI, SRI), indices.means(regions), strict=True)),
         DEFECT: regions.means(is_defect) * (100 if mean[0] > 0 else np.nan),
         VARIATION: ratio(deviation, np.maximum(mean, 0)),
     }
@@ -75,14 +84,19 @@ def mechanics_table(regions: Regions, indices: dict[str, Volume], map: Volume, d
     return Table.of("Mechanics and heterogeneity", columns, note)
 
 
-def _stand_ins(lungs: Volume, inside: Volume) -> Array:
-    """The grid point nearest to each lung voxel that has no grid point of the lungs around it, as in a thin edge."""
-    grid = inside.grid
-    stranded = (resample(inside, lungs.grid).voxels == 0) & (lungs.voxels != 0)
-    nearest = np.clip(np.rint(grid.to_index(lungs.grid.points_mm(stranded))), 0, grid.size - 1).astype(int)
-    reached = np.zeros(grid.shape, bool)
-    reached[tuple(nearest.T[::-1])] = True
-    return reached
+def _continued(maps: tuple[Array, ...], index: Array, grid: Grid) -> list[Volume]:
+    """Values at flat indices, with the mean of their neighbours in the rings around them, and of all further out."""
+    known = scattered(np.ones(len(index), np.float32), index, grid)
+    filled = [scattered(values.astype(np.float32), index, grid) for values in maps]
+    for _ in range(_RINGS):
+        share = box_mean(known, 1)
+        ring = (known == 0) & (share > 0)
+        for values in filled:
+            values[ring] = box_mean(values, 1)[ring] / share[ring]
+        known[ring] = 1
+    for values, own in zip(filled, maps, strict=True):
+        values[known == 0] = own.mean()
+    return [Volume(values, grid) for values in filled]
 
 
 def _gradients(field: Field, inside: Array, index: Array) -> tuple[Array, Array]:

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 import numpy as np
 
-from lungreg.analysis.regions.sums import REGION, Regions
-from lungreg.analysis.table import Column, Table
-from lungreg.geometry.field import Field, Motion
+from lungreg.analysis.regions.sums import Regions
+from lungreg.analysis.table import Column
+from lungreg.geometry.field import Field
 from lungreg.geometry.grid import Array
-from lungreg.geometry.masks import moved_mask
 from lungreg.geometry.resample import resample
 from lungreg.geometry.scan import as_scan
 from lungreg.geometry.segment import pasted
@@ -39,11 +36,7 @@ _BY_VERDICTS = np.array([NORMAL, SMALL_AIRWAYS, UNCLASSIFIED, EMPHYSEMA, UNCLASS
 
 
 def response_map(
-    exhale: Volume,
-    inhale: Volume,
-    forward: Field,
-    exhale_lungs: Volume,
-    settings: CopdSettings = CopdSettings(),  # noqa: B008
+    exhale: Volume, inhale: Volume, forward: Field, exhale_lungs: Volume, settings: CopdSettings
 ) -> Volume:
     """The class of each exhale lung voxel. Where the inhale scan has no data, it is unclassified."""
     width = settings.prm_filter_voxels
@@ -69,30 +62,3 @@ def _median_below(hu: Array, threshold_hu: float, width: int) -> Array:
     """1 where a cube's median is below the threshold. That is where most of its voxels are, so nothing is sorted."""
     below = (hu < threshold_hu).view(np.uint8)
     return below if width == 1 else (box_mean(below, width // 2) > 0.5).view(np.uint8)
-
-
-def density_table(
-    exhale: Volume,
-    inhale: Volume,
-    motion: Motion,
-    exhale_lungs: Volume,
-    inhale_lungs: Volume,
-    response: Volume,
-    lobes: Mapping[str, Volume] | None = None,
-) -> Table:
-    """Volumes, low-attenuation shares and response classes by lung and lobe. The lobes lie on the exhale scan."""
-    inhale_lobes = {name: moved_mask(lobe, inhale.grid, motion.swapped()) for name, lobe in (lobes or {}).items()}
-    out, deep = Regions(exhale_lungs, lobes), Regions(inhale_lungs, inhale_lobes)
-    empty, trapped = deep.means(deep.values(inhale) < -950), out.means(out.values(exhale) < -856)
-    columns = {
-        REGION: out.names,
-        Column("exhale_ml", "Exhale", "ml", 0): out.volumes_ml,
-        Column("inhale_ml", "Inhale", "ml", 0): deep.volumes_ml,
-        Column("inhale_below_950_percent", "Inhale < −950 HU", "%"): 100 * empty,
-        Column("exhale_below_856_percent", "Exhale < −856 HU", "%"): 100 * trapped,
-    }
-    classes = out.values(response)
-    for value, (name, _) in CLASSES.items():
-        columns[Column(f"{name.lower().replace(' ', '_')}_percent", name, "%")] = 100 * out.means(classes == value)
-    note = "The thresholds are meant for scans at full inspiration and expiration; on a 4DCT they diagnose nothing."
-    return Table.of("Density and parametric response", columns, note)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from copy import copy
 
 import numpy as np
 
@@ -29,10 +30,18 @@ class Regions:
             self._groups |= {f"{third.title()} thirds": [m, m + 3] for m, third in enumerate(_THIRDS)}
             for n, name in enumerate(_SIDES):
                 self._groups |= {f"{name} {third} third": [3 * n + m] for m, third in enumerate(_THIRDS)}
-        self._lobes = [np.flatnonzero(self.values(lobe)) for lobe in (lobes or {}).values()]
+        self._lobes = [np.flatnonzero(self.values(lobe) != 0) for lobe in (lobes or {}).values()]
         self.names = [*self._groups, *(lobes or {})]
-        self.counts = self.sums(np.ones(len(self.index), bool))
+        self.counts = self._counted()
         self.volumes_ml = self.counts * lungs.grid.voxel_ml
+
+    def thinned(self, most: int) -> Regions:
+        """The same regions with every so many of their voxels, for means that are costly to take."""
+        some, step = copy(self), max(-(-len(self.index) // most), 1)
+        some.index, some._cells = self.index[::step], self._cells[::step]
+        some._lobes = [lobe[lobe % step == 0] // step for lobe in self._lobes]
+        some.counts = some._counted()
+        return some
 
     def values(self, volume: Volume) -> Array:
         """A volume's values at the lungs' voxels."""
@@ -58,6 +67,10 @@ class Regions:
         cells = np.bincount(self._cells * count + bins, minlength=6 * count).reshape(6, count)
         groups = [cells[group].sum(axis=0) for group in self._groups.values()]
         return np.array(groups + [np.bincount(bins[lobe], minlength=count) for lobe in self._lobes])
+
+    def _counted(self) -> Array:
+        cells = np.bincount(self._cells, minlength=6)
+        return np.array([*(cells[group].sum() for group in self._groups.values()), *map(len, self._lobes)], float)
 
     def _thirds(self, lungs: Volume, side: Array) -> Array:
         """0 in the top third of each lung's height, 2 in the bottom one."""
