@@ -8,6 +8,7 @@ import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 from lungreg.errors import InputError
+from lungreg.geometry.field import Field
 from lungreg.jobs.option import FileName
 from LungRegLib import Outputs, Views
 from LungRegLib.Inputs import partsOf
@@ -36,7 +37,7 @@ class Logic(ScriptedLoadableModuleLogic):
 
     @blocking
     def register(self, fixed: Part, moving: Part, *, show: bool = True, **options: Any) -> Job:
-        """Align `moving` with `fixed`, and give a `Result`."""
+        """Align `moving` with `fixed`, and give a `Result`. With `transform`, a node from any tool, only check that."""
         return self._pair("register", {"fixed": fixed, "moving": moving, **options}, show)
 
     @blocking
@@ -77,6 +78,22 @@ class Logic(ScriptedLoadableModuleLogic):
         labels = Points.labelsOf(item) if isinstance(item, slicer.vtkMRMLMarkupsNode) else []
         target = result.required("fixed" if to in ("fixed", "exhale") else "moving")
         return request.start(lambda moved: Outputs.addMoved(moved, result, item, target, labels))
+
+    @blocking
+    def field(self, result: Result, *, on: str, **options: Any) -> Job:
+        """The displacement at every voxel of a scan: a new vector volume, or with `units="voxels"` an array.
+
+        With `output` it goes to that file instead, and the path is given.
+        """
+        request = Request("field", {"result": result, "on": on, **options})
+        scan = result.required("fixed" if on in ("fixed", "exhale") else "moving")
+
+        def finish(field: object) -> object:
+            if isinstance(field, Field):
+                return Outputs.addField(field, result, scan)
+            return request.arguments["output"] if field is None else field
+
+        return request.start(finish)
 
     @blocking
     def functionalLung(self, result: Result, *, show: bool = True, **options: Any) -> Job:

@@ -8,6 +8,7 @@ from typing import Any
 import slicer
 
 from lungreg.analysis.table import Column, Table
+from lungreg.geometry.field import Field
 from lungreg.geometry.grid import Array
 from lungreg.geometry.segment import Segment
 from lungreg.geometry.volume import Volume
@@ -17,15 +18,18 @@ from LungRegLib.Inputs import ChosenScan
 from LungRegLib.Nodes import Dicom, Points, Sequences, Tables, Transforms
 from LungRegLib.Nodes.Scene import Node, addNode, hierarchy, parentItem
 from LungRegLib.Nodes.Segmentations import addSegmentation, setSegments
-from LungRegLib.Nodes.Volumes import addLabelMap, addVolume, browserOf, setVolume
+from LungRegLib.Nodes.Volumes import FLIP, addLabelMap, addVolume, browserOf, flipped, setVolume
+from LungRegLib.Nodes.Voxels import imageOf
 from LungRegLib.Process import Answers
-from LungRegLib.Result import MAP_ROLES, Result
+from LungRegLib.Result import LOBE_ROLES, MAP_ROLES, Result
 
 _MAPS = {  # name, quantity, units, colour table
     "jacobian": ("Jacobian", "volume ratio", "1", "Jacobian"),
     "uncertainty": ("Uncertainty", "uncertainty of the motion", "mm", "Error"),
     "inverse_consistency": ("Inverse consistency", "round-trip error", "mm", "Error"),
     "hyper_label": ("Hyper-labels", MAPS["hyper-label"].quantity, "1", "Ventilation"),
+    "adi": ("ADI", "anisotropic deformation index", "1", "Error"),
+    "sri": ("SRI", "slab-rod index", "1", "Jacobian"),
 }
 _ITV_COLOUR = (1.0, 0.82, 0.1)
 
@@ -42,6 +46,8 @@ def addRegistration(answer: Answers.Pair, scans: Sequence[ChosenScan]) -> Result
     Colours.setWindow(result.movingOnFixed, *Colours.lungWindow(answer.verdict.storedRanges["movingOnFixed"]))
     for role, name, mask in (("fixedLungs", here, answer.fixedLungs), ("movingLungs", there, answer.movingLungs)):
         result.add(role, addLabelMap(mask, f"Lungs of {name}"), mask)
+    for role, name, labels in zip(LOBE_ROLES, (here, there), answer.lobes or (), strict=False):
+        result.add(role, addLabelMap(labels, f"Lobes of {name}"), labels)
     for key, extra in answer.maps.items():
         result.add(MAP_ROLES[key], _extraMap(key, extra.volume, extra.usual, here), extra.volume)
     if map := answer.ventilation:
@@ -68,7 +74,7 @@ def _extraMap(key: str, volume: Volume, usual: tuple[float, float], scanName: st
     name, quantity, units, table = _MAPS[key]
     node = addVolume(volume, f"{name} on {scanName}")
     reach = max(abs(value - 1) for value in usual)
-    window = (1 - reach, 1 + reach) if key == "jacobian" else Colours.fromZero(*usual)
+    window = {"jacobian": (1 - reach, 1 + reach), "sri": (0.0, 1.0)}.get(key) or Colours.fromZero(*usual)
     Colours.describeMap(node, quantity, units, table, window)
     return node
 
@@ -100,6 +106,16 @@ def addMoved(
     return node
 
 
+def addField(field: Field, result: Result, scan: Node) -> Node:
+    """A vector volume in RAS, as the Transforms module makes one of a transform."""
+    node = addNode("vtkMRMLVectorVolumeNode", f"DVF on {scan.GetName()}")
+    node.SetVoxelVectorType(node.VoxelVectorTypeSpatial)
+    node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(FLIP @ field.grid.index_to_mm))
+    node.SetAndObserveImageData(imageOf(flipped(field.vectors_mm)))
+    node.CreateDefaultDisplayNodes()
+    return result.file(node)
+
+
 def addFunctionalLung(answer: Answers.Functional, result: Result, planningCT: ChosenScan | None) -> Result:
     exhale = result.required("fixed")
     here = exhale.GetName()
@@ -111,7 +127,11 @@ def addFunctionalLung(answer: Answers.Functional, result: Result, planningCT: Ch
     result.functionalLung.SetDescription(answer.rule)
     result.add("responseMap", addSegmentation(answer.responseSegments, f"PRM on {here}", exhale))
     result.responseMap.SetDisplayVisibility(False)
-    for role, figures in (("regions", answer.regions), ("densities", answer.densities)):
+    for key, index in answer.indices.items():
+        if not getattr(result, MAP_ROLES[key]):
+            result.add(MAP_ROLES[key], _extraMap(key, index.volume, index.usual, here), index.volume)
+    for role in ("regions", "densities", "mechanics"):
+        figures = getattr(answer, role)
         result.add(role, Tables.addTable(figures, figures.title))
     for role in ("planningCT", "planVentilation", "planFunctionalLung", "doseFigures", "histogram", "histogramChart"):
         result.refer(role, None)

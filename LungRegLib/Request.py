@@ -21,7 +21,7 @@ from LungRegLib.Nodes.Segmentations import everySegment, regionsFromNode, segmen
 from LungRegLib.Nodes.Volumes import Part
 from LungRegLib.Process.Handover import ShownDose, ShownResult
 from LungRegLib.Process.Job import Job, labelled
-from LungRegLib.Result import MAP_ROLES, Result
+from LungRegLib.Result import LOBE_ROLES, MAP_ROLES, Result
 
 
 def keywordOf(option: Option) -> str:
@@ -114,12 +114,14 @@ class Request:
         if not isinstance(result, Result) or result.transforms:
             raise InputError("This needs the result of `register` or `ventilation`.")
         volume = functools.partial(result.volume, later=self._checks)
+        stems = (f"{role}_lobes" for role in result.summary["inputs"])
+        lobes = {stem: volume(role) for stem, role in zip(stems, LOBE_ROLES, strict=True) if result.recall(role)}
         return ShownResult(
             result.summary,
             [result.scan(role, self._checks) for role in ("fixed", "moving")],
             [volume(role) for role in ("fixedLungs", "movingLungs")],
             result.motion(),
-            {role: volume(role) for role in ("ventilation", "reliability") if result.recall(role)},
+            {role: volume(role) for role in ("ventilation", "reliability") if result.recall(role)} | lobes,
             {key: volume(role) for key, role in MAP_ROLES.items() if self._withMaps and getattr(result, role)},
         )
 

@@ -28,11 +28,16 @@ MAP_ROLES = {
     "inverse_consistency": "inverseConsistency",
     "supervoxels": "supervoxels",
     "hyper_label": "hyperLabel",
+    "adi": "adi",
+    "sri": "sri",
 }
 """The role of each of the engine's extra maps."""
+LOBE_ROLES = ("fixedLobes", "movingLobes")
 ROLES = (
     *("fixed", "moving", "movingToFixed", "fixedToMoving", "movingOnFixed", "fixedLungs", "movingLungs"),
     *MAP_ROLES.values(),
+    *LOBE_ROLES,
+    "mechanics",
     *("ventilation", "reliability", "percentiles", "functionalLung", "regions", "responseMap", "densities"),
     *("planningCT", "planVentilation", "planFunctionalLung", "doseFigures", "histogram", "histogramChart"),
     *("browser", "playingScan", "transforms", "playingTransform", "midPosition", "curve", "curveChart"),

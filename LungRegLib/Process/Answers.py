@@ -50,6 +50,7 @@ class Pair:
     ventilation: Map | None = None
     mapName: str = ""
     reliability: Volume | None = None
+    lobes: tuple[Volume, Volume] | None = None
 
 
 @handed
@@ -94,6 +95,9 @@ class Functional:
     rule: str
     regions: Table
     densities: Table
+    mechanics: Table
+    indices: dict[str, Map]
+    """The maps "adi" and "sri"."""
     plan: OnPlanningCT | None
 
 

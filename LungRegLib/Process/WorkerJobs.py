@@ -9,6 +9,7 @@ import numpy as np
 
 from lungreg.analysis.table import Column, Table
 from lungreg.errors import InputError
+from lungreg.geometry.field import Field
 from lungreg.geometry.grid import Array
 from lungreg.geometry.resample import sample
 from lungreg.geometry.scan import Scan
@@ -18,6 +19,7 @@ from lungreg.io.scans import offset_notes
 from lungreg.jobs import job_class
 from lungreg.jobs.apply import ApplyJob
 from lungreg.jobs.export import ExportJob
+from lungreg.jobs.field import FieldJob
 from lungreg.jobs.phases import PhasesJob
 from lungreg.jobs.planning import FunctionalLungJob
 from lungreg.jobs.register import RegisterJob
@@ -109,6 +111,12 @@ def _apply(job: ApplyJob, progress: ProgressCallback) -> Volume | Array | dict[s
     return _croppedAll(moved) if isinstance(moved, dict) else moved
 
 
+def _field(job: FieldJob, progress: ProgressCallback) -> Field | Array | None:
+    """A field that went to a file need not be handed over too."""
+    field = job.run(progress)
+    return field if job.output is None else None
+
+
 def _functionalLung(job: FunctionalLungJob, progress: ProgressCallback) -> Answers.Functional:
     found = job.run(progress)
     return Answers.Functional(
@@ -118,6 +126,8 @@ def _functionalLung(job: FunctionalLungJob, progress: ProgressCallback) -> Answe
         found.settings.description,
         found.regions,
         found.densities,
+        found.copd.mechanics,
+        {name: _map(volume, found.result.exhale_lungs) for name, volume in found.copd.indices.items()},
         _onPlanningCT(found.plan) if found.plan else None,
     )
 
@@ -174,6 +184,7 @@ _JOBS: dict[str, Callable[[Any, ProgressCallback], object]] = {
     "ventilation": _ventilation,
     "phases": _phases,
     "apply": _apply,
+    "field": _field,
     "functional_lung": _functionalLung,
     "report": _report,
 }
@@ -199,6 +210,7 @@ def _pair(result: Registration, order: list[int], notes: list[str]) -> Answers.P
         result.fixed_lungs,
         result.moving_lungs,
         {name: _map(volume, result.fixed_lungs) for name, volume in result.maps.items()},
+        lobes=result.lobes,
     )
 
 
