@@ -22,6 +22,7 @@ import psutil
 import lungreg
 from lungreg.geometry.volume import Volume
 from lungreg.io.images import write_volume
+from lungreg.jobs.batch.run import FILES
 from lungreg.phantom import breathing_thorax
 from Testing.Benchmarks.processes import LUNGREG, compile_kernels, markdown_table
 
@@ -103,7 +104,7 @@ def main(folder, count, preset):
     repeated = set(first) & set(second) | {
         file.parent.name for file, at in finished.items() if file.stat().st_mtime_ns != at
     }
-    stray = {path.name for path in out.iterdir()} - {*good, "results.csv", ".lungreg-batch"}
+    stray = {path.name for path in out.iterdir()} - {*good, *FILES, ".lungreg-batch"}
     equal = sum(equals_single_run(folder, name, preset) for name in good)
     early_mb, late_mb = (np.median(part) for part in np.array_split(memory_mb, 3)[::2])
     rows = [

@@ -4,7 +4,8 @@ import pytest
 
 from lungreg.errors import InputError
 from lungreg.io.fingerprint import digest, files_of, stamp
-from lungreg.jobs.batch.table import REGISTRATION, VENTILATION, read_cases
+from lungreg.jobs.batch.columns import REGISTRATION, VENTILATION
+from lungreg.jobs.batch.table import read_cases
 
 ROWS = [["id", "fixed", "moving"], ["007", "scans/Müller a.nrrd", "b.nrrd"], ["1e3", "c.nrrd", "d.nrrd"]]
 
@@ -15,7 +16,7 @@ def saved(separator=",", ending="\n", quote="", above=""):
 
 def cases_in(tmp_path, text, encoding="utf-8"):
     (tmp_path / "cases.csv").write_bytes(text.encode(encoding))
-    return read_cases(tmp_path / "cases.csv")[0]
+    return read_cases(tmp_path / "cases.csv")
 
 
 @pytest.mark.parametrize(
@@ -43,12 +44,27 @@ def test_each_form_that_spreadsheets_save_gives_the_same_cases(tmp_path, text, e
 
 def test_optional_columns_may_be_blank_or_worded_otherwise(tmp_path):
     (tmp_path / "t.csv").write_text("exhale,Lung mask (inhale),id,inhale,exhale points,Age\ne,m,A,i,,71\n")
-    (case,), ignored = read_cases(tmp_path / "t.csv")
+    (case,) = read_cases(tmp_path / "t.csv")
     assert case.roles == VENTILATION
     assert case.pair() == (tmp_path / "i", tmp_path / "e")
     assert case.pair("mask") == (tmp_path / "m", None)
     assert case.pair("landmarks") == (None, None)
-    assert ignored == ["age"]
+    assert case.own == {"Age": "71"}
+
+
+def test_the_users_columns_keep_their_titles_even_if_they_sound_like_inputs(tmp_path):
+    own = {"FEV1": "1,2", "FEV1 %": "45", "Dose": "60 Gy", "Start": "2021/03/04", "Lobe": "RUL", "Tumour": "T2"}
+    own |= {"Resected lobe": "N/A", "Ventilation": "no"}
+    (case,) = cases_in(tmp_path, f"id;inhale;exhale;{';'.join(own)}\n1;a;b;{';'.join(own.values())}\n")
+    assert (case.own, list(case.inputs)) == (own, ["inhale", "exhale"])
+
+
+def test_the_inputs_that_jobs_declare_are_columns(tmp_path):
+    (case,) = cases_in(tmp_path, "id,4D CT,Planning CT,Dose,Structures,Tumor,Lungs\n1,a,b,c,d,GTV 1; GTV 2,Lung\n")
+    assert (case.roles, list(case.inputs)) == (VENTILATION, ["4dct", "planning_ct", "dose", "structures"])
+    assert case.names == {"tumour": ["GTV 1", "GTV 2"], "lungs": ["Lung"]}
+    (case,) = cases_in(tmp_path, "id,fixed,moving,transform,Lobes (moving)\n1,a,b,u.nii.gz,c\n")
+    assert list(case.inputs) == ["fixed", "moving", "transform", "moving_lobes"]
 
 
 @pytest.mark.parametrize(
@@ -58,6 +74,7 @@ def test_optional_columns_may_be_blank_or_worded_otherwise(tmp_path):
         ("id,fixed,exhale\n1,a,b\n", "needs either"),
         ("id,fixed,moving,inhale,exhale\n1,a,b,c,d\n", "needs either"),
         ("id,fixed,moving,inhale_mask\n1,a,b,c\n", "has the column inhale_mask"),
+        ("id,fixed,moving,mask\n1,a,b,c\n", "has the column mask"),
         ("id,fixed,moving,fixed_scan\n1,a,b,c\n", "mean the same"),
         ("id,fixed,moving\nA,a,b\n\na,c,d\n", "line 2 and again in line 4"),
         ("id,fixed,moving\n1,a,b\n,c,d\n", "no id in line 3"),

@@ -5,15 +5,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
-
-import typer
 
 from lungreg.cli.console import BAD_INPUT, FAILED_CHECKS, progress_bar
 from lungreg.jobs.batch import BatchJob
-from lungreg.jobs.batch.case import ERROR, FAILED, PASSED
+from lungreg.jobs.batch.findings import ERROR, FAILED, PASSED
 from lungreg.jobs.batch.recipe import Row
-from lungreg.jobs.batch.run import TABLE, WAITING
+from lungreg.jobs.batch.run import WAITING
 
 
 def run_batch(job: BatchJob, quiet: bool) -> None:
@@ -33,15 +30,16 @@ def run_batch(job: BatchJob, quiet: bool) -> None:
     with _without_logs(), progress_bar(quiet) as progress:
         result = replace(job, on_case=show).run(progress or log_waiting)
     counts = result.counts
-    if result.ignored_columns and not quiet:
-        print(f"Columns that were not used: {', '.join(result.ignored_columns)}.")
+    if result.own_columns and not quiet:
+        print(f"Columns that were only copied to the results: {', '.join(result.own_columns)}.")
     if mismatched := [row["id"] for row in result.rows if row.get("kernel_mismatch") == "yes"]:
         print(f"The two scans' reconstruction kernels differ in: {', '.join(mismatched)}.", file=sys.stderr)
     if not quiet:
         print(f"Cases: {counts[PASSED]} ok, {counts[FAILED]} with failed checks, {counts[ERROR]} with errors.", end=" ")
-        print(f"Kept from an earlier run: {len(result.reused)}. The figures are in {Path(job.output, TABLE)}.")
+        print(f"Kept from an earlier run: {len(result.reused)}.")
+        print(f"The figures are in {result.table}. Look through the cases in {result.review}.")
     if not result.passed:
-        raise typer.Exit(BAD_INPUT if counts[ERROR] else FAILED_CHECKS)
+        sys.exit(BAD_INPUT if counts[ERROR] else FAILED_CHECKS)
 
 
 @contextmanager

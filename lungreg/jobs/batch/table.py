@@ -11,25 +11,42 @@ from pathlib import Path
 
 from lungreg.errors import InputError
 from lungreg.io.files import describe
-from lungreg.io.tables import Record, read_table
+from lungreg.io.tables import Record, column_key, read_table
+from lungreg.io.tables.paths import path_in_table
+from lungreg.jobs.batch.columns import (
+    FOUR_D,
+    LANDMARKS,
+    LOBES,
+    REGISTRATION,
+    STRUCTURES,
+    VENTILATION,
+    Roles,
+    meaning,
+    optional_inputs,
+)
 
-REGISTRATION, VENTILATION = ("fixed", "moving"), ("inhale", "exhale")
 _NAME = "the table of cases"
-_WORDS = {"masks": "mask", "lungs": "mask", "lobe": "lobes", "landmark": "landmarks", "points": "landmarks"}
-_FILLERS = {"scan", "ct", "image", "file", "path", "lung"}
-_PARTS = ("mask", "lobes", "landmarks")
-_PLAIN_NAME = re.compile(r"(?i)(?!(con|prn|aux|nul|com\d|lpt\d)(\.|$)|results\.csv$)\w([\w .+#-]{0,58}\w)?")
+_PARTS = {"mask", LOBES, LANDMARKS}
+_FILE_NAME = re.compile(r"(?i)\.(nrrd|nhdr|nii|gz|mh[ad]|dcm|h5|tfm|mat|np[yz]|csv|json)\"?$|[a-z]{3}.*[/\\]")
+_PLAIN_NAME = re.compile(
+    r"(?i)(?!(con|prn|aux|nul|com\d|lpt\d)(\.|$)|"
+    r"(results|results_by_region|data_dictionary)\.csv$|review\.html$)\w([\w .+#-]{0,58}\w)?"
+)
 
 
 @dataclass(frozen=True)
 class Case:
     id: str
     line: int
-    roles: tuple[str, str]
+    roles: Roles
     """`REGISTRATION` or `VENTILATION`."""
     inputs: dict[str, Path]
     """By column, without the blank ones."""
     frame: str | None
+    names: dict[str, list[str]]
+    """The structures that the cells name, by option."""
+    own: dict[str, str]
+    """The user's own cells, by their titles as typed."""
 
     @property
     def folder_name(self) -> str:
@@ -39,61 +56,95 @@ class Case:
         return f"{re.sub(r'[^A-Za-z0-9]+', '_', self.id)[:40]}~{zlib.crc32(self.id.encode()):08x}"
 
     def pair(self, part: str = "") -> tuple[Path | None, Path | None]:
-        """The two scans, or their masks or landmarks."""
+        """The two scans, or their masks, lobes or landmarks."""
         first, second = (self.inputs.get(f"{role}_{part}" if part else role) for role in self.roles)
         return first, second
 
+    def check(self) -> None:
+        """Refuse a row whose cells do not make a case."""
+        where = f"line {self.line} of the table"
+        for role, path in zip(self.roles, self.pair(), strict=True):
+            if path is None and FOUR_D not in self.inputs:
+                raise InputError(f"The cell for the {role} scan is empty, in {where}.")
+            if path is not None and FOUR_D in self.inputs:
+                raise InputError(f"There is both a 4DCT and an {role} scan in {where}. Leave one blank.")
+        if self.pair(LANDMARKS).count(None) == 1:
+            raise InputError(f"There are landmarks for one scan only in {where}.")
 
-def read_cases(path: str | os.PathLike[str]) -> tuple[list[Case], list[str]]:
-    """The cases, and the columns that were passed over. Relative paths start at the table's folder."""
+
+def read_cases(path: str | os.PathLike[str]) -> list[Case]:
+    """Relative paths start at the table's folder."""
     file = Path(path).expanduser()
-    what = describe(_NAME, file)
-    records = read_table(file, _NAME)
+    what, home = describe(_NAME, file), file.absolute().parent
+    records = read_table(file, _NAME, key=str)
     if not records:
         raise InputError(f"{what} has no row below its header.")
-    columns = {title: _column(title) for title in records[0].cells}
-    roles = _roles(columns, what)
-    known = {"id", "frame", "lobes", *roles, *(f"{role}_{part}" for role in roles for part in _PARTS)}
-    ignored = [title for title, column in columns.items() if column not in known]
-    for title in ignored:
-        if re.search(r"mask|lobes$|landmarks$", columns[title]):
-            raise InputError(f"{what} has the column {title}. The columns are: {', '.join(sorted(known))}.")
-    columns = {title: column for title, column in columns.items() if column in known}
-    if len(set(columns.values())) < len(columns):
-        raise InputError(f"{what} has two columns that mean the same, among: {', '.join(columns)}.")
-    cases = [_case(record, columns, roles, file.absolute().parent) for record in records]
+    roles = _roles(list(records[0].cells), what)
+    columns = _columns(records, roles, home, what)
+    cases = [_case(record, columns, roles, home) for record in records]
     cases = [case for case in cases if case.id or case.inputs]
     _check_ids(cases, what)
-    return cases, ignored
+    return cases
 
 
-def _column(title: str) -> str:
-    """The title "Lung mask (fixed)" as `fixed_mask`."""
-    words = [_WORDS.get(word, word) for word in title.split("_") if word not in _FILLERS]
-    return "_".join(sorted(words, key=lambda word: word not in REGISTRATION + VENTILATION))
-
-
-def _roles(columns: dict[str, str], what: str) -> tuple[str, str]:
-    found = [roles for roles in (REGISTRATION, VENTILATION) if set(roles) <= set(columns.values())]
+def _roles(titles: list[str], what: str) -> Roles:
+    meanings = {meaning(column_key(title)) for title in titles}
+    found = [roles for roles in (REGISTRATION, VENTILATION) if set(roles) <= meanings]
+    if not found and FOUR_D in meanings:
+        return VENTILATION
     if len(found) != 1:
         raise InputError(
-            f"{what} needs either the columns id, fixed, moving or the columns id, inhale, exhale. "
-            f"It has: {', '.join(columns)}."
+            f"{what} needs either the columns id, fixed, moving, or id, inhale, exhale, or id, {FOUR_D}. "
+            f"It has: {', '.join(titles)}."
         )
     return found[0]
 
 
-def _case(record: Record, columns: dict[str, str], roles: tuple[str, str], home: Path) -> Case:
+def _columns(records: list[Record], roles: Roles, home: Path, what: str) -> dict[str, str]:
+    """The input that each title stands for. The titles that are left are the user's own.
+
+    A cohort may well have its own "dose" or "start". Such a word is an input only if its cells look like files.
+    """
+    optional = optional_inputs(roles)
+    needed = ["id", "frame", *roles, *[FOUR_D] * (roles == VENTILATION)]
+    files = {meaning(column): column for column in [*needed, *optional] if column in needed or optional[column].is_file}
+    keys = {title: column_key(title) for title in records[0].cells}
+    present = {files.get(meaning(key)) for key in keys.values()}
+    certain = {"id", "frame", *roles, *(column for column in optional if "_" in column)}
+    certain |= {"dose", STRUCTURES} if "planning_ct" in present else set()
+    certain |= set() if set(roles) <= present else {FOUR_D}
+    columns = {}
+    for title, key in keys.items():
+        has_files = any(_is_file_name(cell, home) for record in records if (cell := record.cells[title]))
+        column, words = files.get(meaning(key)), set(meaning(key).split("_"))
+        if column and (has_files or column in certain or key in (LOBES, FOUR_D)):
+            columns[title] = column
+        elif not column and (name := key.replace("tumor", "tumour")) in optional and STRUCTURES in present:
+            columns[title] = name
+        elif not column and words & _PARTS and (has_files or words <= {*_PARTS, *REGISTRATION, *VENTILATION}):
+            raise InputError(f"{what} has the column {title}. The columns are: {', '.join([*needed, *optional])}.")
+    if len(set(columns.values())) < len(columns):
+        raise InputError(f"{what} has two columns that mean the same, among: {', '.join(columns)}.")
+    return columns
+
+
+def _is_file_name(cell: str, home: Path) -> bool:
+    return bool(_FILE_NAME.search(cell)) or os.path.exists(path_in_table(cell, home))  # noqa: PTH110
+
+
+def _case(record: Record, columns: dict[str, str], roles: Roles, home: Path) -> Case:
     cells = {column: record.cells[title] for title, column in columns.items()}
     name, frame = cells.pop("id"), cells.pop("frame", "").lower()
-    inputs = {column: _path(cell, home) for column, cell in cells.items() if cell}
-    return Case(unicodedata.normalize("NFC", name), record.line, roles, inputs, frame or None)
-
-
-def _path(cell: str, home: Path) -> Path:
-    """A table typed on Windows has backslashes, and quotes where a path was copied from the Explorer."""
-    text = cell.strip('"').replace("\\", "/")
-    return Path.home() / text[2:] if text.startswith("~/") else home / text
+    listing = {column for column, given in optional_inputs(roles).items() if not given.is_file}
+    return Case(
+        unicodedata.normalize("NFC", name),
+        record.line,
+        roles,
+        {column: path_in_table(cell, home) for column, cell in cells.items() if cell and column not in listing},
+        frame or None,
+        {column: re.split(r"\s*;\s*", cell) for column, cell in cells.items() if cell and column in listing},
+        {title: cell for title, cell in record.cells.items() if title not in columns},
+    )
 
 
 def _check_ids(cases: list[Case], what: str) -> None:
