@@ -30,6 +30,7 @@ class Module(ScriptedLoadableModule):
         parent.dependencies = [
             "Colors",
             "Markups",
+            "Models",
             "Plots",
             "Segmentations",
             "Sequences",

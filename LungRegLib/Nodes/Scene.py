@@ -18,7 +18,7 @@ def addNode(className: str, name: str) -> Node:
 def removeWithDisplay(node: Node) -> None:
     """With its display nodes, of which a legend would otherwise stay in the views."""
     owned = [node.GetNthDisplayNode(n) for n in range(node.GetNumberOfDisplayNodes())]
-    for part in filter(None, (*reversed(owned), node.GetStorageNode(), node)):
+    for part in filter(None, (*owned[1:], node, *owned[:1], node.GetStorageNode())):
         if part.GetScene():
             slicer.mrmlScene.RemoveNode(part)
 

@@ -100,8 +100,8 @@ def placesOf(part: Part, indices: Array | None = None) -> Array:
     toWorld = vtk.vtkGeneralTransform()
     if parent:
         parent.GetTransformToWorld(toWorld)
-    toWorld.Concatenate(_ijkToRas(node))
-    return flipped(np.array([toWorld.TransformPoint(index) for index in indices.astype(float).tolist()]))
+    local = Grid.from_matrix((1, 1, 1), slicer.util.arrayFromVTKMatrix(_ijkToRas(node))).to_mm(indices)
+    return flipped(np.array([toWorld.TransformPoint(point) for point in local.tolist()]))
 
 
 def volumeInWorld(image: Any, ijkToRas: Any, parent: Node | None, *, labels: bool) -> Volume:

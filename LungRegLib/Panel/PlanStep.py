@@ -29,7 +29,7 @@ class PlanStep(Step):
 
     @override
     def build(self) -> None:
-        self._rows = OptionRows(self.state)
+        self.rows = OptionRows(self.state)
         functional = optionsOf("functional_lung")
         choices = {
             "segments": lambda: _RULES,
@@ -38,10 +38,10 @@ class PlanStep(Step):
         }
         threshold = self.ui.spinBox("threshold", "The percentile, or the share of the map's maximum.", 1, 99)
         first = [option for name in _FIRST for option in functional if option.name == name]
-        self._rows.add(self.form("plan"), first, choices, {"threshold": threshold})
-        self._rows.add(self.form("functional", "Lobes, PRM and further figures"), functional)
-        self._rows.add(self.form("report", "Report"), optionsOf("report"))
-        self._rows.add(self.form("export", "Export"), optionsOf("export"))
+        self.rows.add(self.form("plan"), first, choices, {"threshold": threshold})
+        self.rows.add(self.form("functional", "Lobes, PRM and further figures"), functional)
+        self.rows.add(self.form("report", "Report"), optionsOf("report"))
+        self.rows.add(self.form("export", "Export"), optionsOf("export"))
         self.ui.segmentsComboBox.connect("activated(int)", lambda: self.state.forget(["threshold"]))
         tips = (
             "Segments, percentiles, regional tables and the PRM. With a planning CT and a dose, the dose figures too.",
@@ -61,7 +61,7 @@ class PlanStep(Step):
     @override
     def update(self) -> None:
         ui, state = self.ui, self.state
-        self._rows.show(ui, self._applies)
+        self.rows.show(ui, self._applies)
         hasMap = not self.chosen or bool(self.chosen.ventilation)
         ui.functionalSection.visible = ui.functionalButton.visible = hasMap
         ui.planArea.enabled = bool(self.chosen)
@@ -80,7 +80,7 @@ class PlanStep(Step):
         return [(name, name) for name in segmentNames(node).values()] if node else []
 
     def _options(self, job: str) -> dict[str, Any]:
-        options = self._rows.values(filter(self._applies, optionsOf(job)))
+        options = self.rows.values(filter(self._applies, optionsOf(job)))
         if "planningCT" not in options and options.keys() & {"dose", "structures"}:
             raise InputError("Choose the planning CT.")
         if job != "export" and not self.result.ventilation:
@@ -91,7 +91,7 @@ class PlanStep(Step):
         result, options = self.result, self._options("functional_lung")
 
         def done(_: Result) -> Result:
-            self.logic.show(result, "plan" if result.planningCT else "functionalLung")
+            self.show(result, "plan" if result.planningCT else "functionalLung")
             self.ui.stepTabs.currentIndex = 1
             return result
 

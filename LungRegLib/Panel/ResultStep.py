@@ -49,7 +49,7 @@ class ResultStep(Step):
         return button
 
     def _show(self, view: str) -> None:
-        self.logic.show(self.result, view)
+        self.show(self.result, view)
 
     @override
     def update(self) -> None:

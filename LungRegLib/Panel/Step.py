@@ -7,6 +7,7 @@ from typing import Any
 import qt
 
 from lungreg.errors import InputError
+from LungRegLib import Views
 from LungRegLib.Logic import Logic
 from LungRegLib.Panel import Layout
 from LungRegLib.Panel.Bindings import Bindings
@@ -79,6 +80,9 @@ class Step:
     def shared(self) -> dict[str, Any]:
         """The options of every job that registers."""
         return {"preset": self.state["preset"], "seed": self.state["seed"], "threads": self.state["threads"] or None}
+
+    def show(self, result: Result, view: str | None = None) -> None:
+        Views.show(result, view, gradually=True)
 
     def form(self, name: str, title: str = "", collapsed: bool = True) -> Layout.Form:
         return Layout.Form(self.ui, name, self.column, title, collapsed)

@@ -84,8 +84,8 @@ class Widget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         tabs.setMinimumHeight(_LEAST_TAB_HEIGHT)
         column.addWidget(tabs, 1)
         parts = self.ui, self.state, self.logic, self.runner
-        self.inputs, self.results = ScansStep(*parts), ResultStep(*parts)
-        self.steps = [self.inputs, self.results, PlanStep(*parts)]
+        self.inputs, self.results, self.plan = ScansStep(*parts), ResultStep(*parts), PlanStep(*parts)
+        self.steps = [self.inputs, self.results, self.plan]
         for number, step in enumerate(self.steps, 1):
             tabs.addTab(step.page, f"{number}  {step.title}")
 
@@ -156,7 +156,7 @@ class Widget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         elif not showing or showing.result is not result.node:
             self.runner.tell("")
             if Views.viewsOf(result):
-                self.logic.show(result)
+                self.results.show(result)
             else:
                 Screen.leave(result)
 

@@ -23,6 +23,7 @@ from lungreg.results.format import Summary
 from lungreg.settings import METHODS, settings_class
 
 _TYPE = "$type"
+_PART_BYTES = 16 << 20
 _CLASSES: dict[str, type] = {
     cls.__name__: cls
     for cls in (Check, Column, Field, Grid, Motion, Segment, Table, Volume, *map(settings_class, METHODS))
@@ -67,8 +68,8 @@ class ShownResult:
     maps: dict[str, Volume]
 
 
-def sending(value: Any, path: Path) -> Iterator[Array]:
-    """Write `value`, and pause after each array. The JSON file appears last, so whoever finds it finds them all."""
+def sending(value: Any, path: Path) -> Iterator[Array | None]:
+    """Write `value` in parts, and give each array when it is out. The JSON appears last, so it finds them all there."""
     names = {cls: name for name, cls in _CLASSES.items()}
     arrays: dict[str, Array] = {}
 
@@ -87,7 +88,12 @@ def sending(value: Any, path: Path) -> Iterator[Array]:
 
     text = json.dumps(value, default=encode)
     for name, array in arrays.items():
-        np.save(path.with_name(name), array)
+        whole = np.asarray(array, order="C")
+        with path.with_name(name).open("wb") as file:
+            np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(whole))
+            for part in np.array_split(whole.reshape(-1), 1 + whole.nbytes // _PART_BYTES):
+                part.tofile(file)
+                yield None
         yield array
     partial = path.with_suffix(".partial")
     partial.write_text(text, "ascii")

@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -73,7 +73,7 @@ class Job:
                     cleanUp.callback(remove_abandoned, folder.expanduser())
                 self.process = _launch(self._folder, [str(packages), *mode])
             cleanUp.callback(_kill, self.process)
-            self._steps = self._run(arguments, checks)
+            self._steps = cleanUp.enter_context(contextlib.closing(self._run(arguments, checks)))
             self._advance()
             scene = slicer.mrmlScene
             cleanUp.callback(scene.RemoveObserver, scene.AddObserver(scene.StartCloseEvent, lambda *_: self.cancel()))
@@ -120,15 +120,15 @@ class Job:
         deadline = time.monotonic() + _TURN_S
         return not any(mustPause or time.monotonic() > deadline for mustPause in self._steps)
 
-    def _run(self, arguments: dict[str, Any], checks: Iterable[Callable[[], object]]) -> Iterator[bool]:
+    def _run(self, arguments: dict[str, Any], checks: Iterable[Callable[[], object]]) -> Generator[bool]:
         """Yields between its steps, and True where the turn must end."""
         for check in checks:
             check()
             yield False
         with _startingErrors():
             for array in Handover.sending({"job": self._name, "arguments": arguments}, self._folder / "request.json"):
-                yield False
-                checksumOf(array)  # of what the worker got, should the node be edited meanwhile
+                if array is not None:
+                    checksumOf(array)  # of what the worker got, should the node be edited meanwhile
                 yield False
         yield True
         while self.process.poll() is None:

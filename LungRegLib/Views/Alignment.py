@@ -1,9 +1,12 @@
 """Views of the registration itself. Each function draws, and returns its caption."""
 
+import math
+
 import numpy as np
 import slicer
 import vtk
 
+from lungreg.geometry.field import Field
 from lungreg.geometry.volume import Volume
 from LungRegLib import Colours
 from LungRegLib.Nodes.Transforms import fieldFromNode
@@ -13,6 +16,7 @@ from LungRegLib.Result import Result
 from LungRegLib.Views import Screen
 
 _CHECKER_MM = 40.0
+_MOST_VECTORS = 600_000
 
 
 def showTwoColours(result: Result, role: str) -> str:
@@ -46,6 +50,8 @@ def showCheckerboard(result: Result) -> str:
 def showField(result: Result) -> str:
     """Each slice view gets a volume of its own, in which hue is the direction in that view's plane."""
     field = fieldFromNode(result.movingToFixed)
+    every = (slice(None, None, math.ceil(np.cbrt(np.prod(field.grid.shape) / _MOST_VECTORS))),) * 3
+    field = Field(field.vectors_mm[every], field.grid.cropped(every))
     vectors = flipped(field.vectors_mm).astype(np.float32, copy=False)
     inside = nearestOn(result.glance("fixedLungs"), field.grid) > 0
     full = max(float(np.percentile(np.linalg.norm(vectors[inside], axis=1), 98)), 1.0)

@@ -1,5 +1,7 @@
 """Views of maps and segments over a scan. Each function draws, and returns its caption."""
 
+import functools
+
 import numpy as np
 import slicer
 
@@ -30,7 +32,7 @@ def showMap(result: Result, role: str, title: str, scan: str = "fixed", *, onlyK
         known = inside & (nearestOn(result.glance("reliability"), volume.grid)[box] > 0)
     values = np.where(known, volume.voxels[box], np.float32(np.nan))
     if hasLungs or scan != "fixed":
-        Surface.showLungs(result, Volume(inside, grid), values, source)
+        Screen.afterwards(functools.partial(Surface.showLungs, result, Volume(inside, grid), values.copy(), source))
     _overlay(result, Volume(_widened(values), grid), source, Screen.scanOf(result, scan), title)
     isWhole = np.count_nonzero(known) == np.count_nonzero(inside)
     return Colours.scaleOf(source) + " Uncoloured lung is unknown: it has no usable breath." * (not isWhole)

@@ -2,10 +2,11 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import qt
 import slicer
 import vtk
 
@@ -23,7 +24,9 @@ _WITH_FIGURES = {  # by whether there is a table, and a chart
     (False, True): _LAYOUTS.SlicerLayoutFourUpPlotView,
     (True, True): _LAYOUTS.SlicerLayoutFourUpPlotTableView,
 }
+_PAUSE_MS = 20
 _changing: list[bool] = []
+_chores: list[Callable[[], None]] = []
 
 
 @dataclass(frozen=True)
@@ -62,13 +65,37 @@ def note(result: Result | None, view: str = "", caption: str = "") -> None:
 
 @contextlib.contextmanager
 def replacing() -> Iterator[None]:
-    """The block draws on a screen without any result. What only the earlier view needed then leaves the scene."""
+    """The block draws on a screen without any result. What only the earlier view needed leaves afterwards."""
+    _chores.clear()
     earlier = temporaries()
     with _ourOwnChanges():
         _release(earlier)
         yield
-        for node in earlier:
-            removeWithDisplay(node)
+    _chores[:0] = (functools.partial(removeWithDisplay, node) for node in earlier)
+
+
+def afterwards(chore: Callable[[], None]) -> None:
+    """Leave something of a view until its slices have been drawn."""
+    _chores.append(chore)
+
+
+def finish(gradually: bool) -> None:
+    """Do what was left for afterwards: now, or one thing in each of the application's turns."""
+    while _chores and not gradually:
+        with _ourOwnChanges():
+            _chores.pop(0)()
+    if _chores:
+        qt.QTimer.singleShot(_PAUSE_MS, _doChore)
+
+
+def _doChore() -> None:
+    now = showing()
+    if not (now and now.result and now.view):  # the result has left the views, or the scene
+        _chores.clear()
+    if _chores:
+        with _ourOwnChanges():
+            _chores.pop(0)()
+    finish(gradually=True)
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ from vtk.util import numpy_support
 from lungreg.geometry.grid import Array, neighbours
 from lungreg.geometry.volume import Volume
 from LungRegLib import Colours
-from LungRegLib.Nodes.Scene import Node, addNode
+from LungRegLib.Nodes.Scene import Node
 from LungRegLib.Nodes.Volumes import flipped
 from LungRegLib.Nodes.Voxels import imageOf
 from LungRegLib.Result import Result
@@ -53,18 +53,23 @@ def showLungs(result: Result, lungs: Volume, values: Array | None = None, like: 
     normals.SplittingOff()
     normals.AutoOrientNormalsOn()
     normals.Update()
-    model = Screen.temporary(result, addNode("vtkMRMLModelNode", f"{result.name} (lung surface)"))
-    model.SetAndObservePolyData(normals.GetOutput())
-    model.CreateDefaultDisplayNodes()
+    model = Screen.temporary(result, slicer.modules.models.logic().AddModel(normals.GetOutput()))
+    model.SetName(f"{result.name} (lung surface)")
     with slicer.util.NodeModify(display := model.GetDisplayNode()):
         display.SetColor(_PLAIN)
         display.SetAmbient(0.15)
         if like:
-            display.SetActiveScalar("Map", vtk.vtkAssignAttribute.POINT_DATA)
-            display.SetAndObserveColorNodeID(like.GetDisplayNode().GetColorNodeID())
             display.SetScalarRangeFlag(display.UseManualScalarRange)
             display.SetScalarRange(*Colours.windowOf(like))
+            display.SetActiveScalar("Map", vtk.vtkAssignAttribute.POINT_DATA)
+            display.SetAndObserveColorNodeID(like.GetDisplayNode().GetColorNodeID())
             display.SetScalarVisibility(True)
+
+
+def showPlainLungs(result: Result) -> None:
+    """Unless the view has drawn them with a map."""
+    if result.fixedLungs and not _surfaces():
+        showLungs(result, result.glance("fixedLungs"))
 
 
 def _blurred(voxels: Array) -> Array:
@@ -78,13 +83,13 @@ def _blurred(voxels: Array) -> Array:
     return result
 
 
-def surfaces() -> list[Node]:
+def _surfaces() -> list[Node]:
     return [node for node in Screen.temporaries() if node.IsA("vtkMRMLModelNode")]
 
 
 def faceLungs() -> None:
     """Let the 3D views look at the lungs from the front."""
-    models = surfaces()
+    models = _surfaces()
     if not models or not slicer.app.layoutManager():
         return
     slicer.app.layoutManager().resetThreeDViews()

@@ -31,8 +31,11 @@ def viewsOf(result: Result) -> list[str]:
     return [name for name, view in VIEWS.items() if view.fits(result)]
 
 
-def show(result: Result, name: str | None = None) -> str:
-    """Show a view, and return its caption. Without a name: the first that fits, centred on the lungs."""
+def show(result: Result, name: str | None = None, *, gradually: bool = False) -> str:
+    """Show a view, and return its caption. Without a name: the first that fits, centred on the lungs.
+
+    `gradually` leaves the 3D view and the tidying up for the application's next turns.
+    """
     fitting = viewsOf(result)
     if name not in (None, *fitting) or not fitting:
         raise InputError(f'"{result.name}" has no view {name!r}. It has: {", ".join(fitting) or "none"}.')
@@ -47,12 +50,12 @@ def show(result: Result, name: str | None = None) -> str:
     except BaseException:
         Screen.leave(result)
         raise
-    if result.fixedLungs and not Surface.surfaces():
-        Surface.showLungs(result, result.glance("fixedLungs"))
+    Screen.afterwards(lambda: Surface.showPlainLungs(result))
     if name is None or not (before and before.view and before.result is result.node):
         Screen.centre(result.recall("centre"))
-        Surface.faceLungs()
+        Screen.afterwards(Surface.faceLungs)
     Screen.note(result, key, caption)
+    Screen.finish(gradually)
     return caption
 
 

@@ -1,11 +1,11 @@
 """In Slicer: the tutorial by clicks, DICOM through the database, and scenes. An error in Slicer's log fails a test."""
 
+import logging
 import re
 import sys
 import unittest
 from pathlib import Path
 
-import ctk
 import numpy as np
 import pydicom
 import qt
@@ -15,7 +15,7 @@ from Testing.Application.user import PANEL_WIDTH, User, is_in_view, key, settle
 
 CHECKOUT = Path(__file__).parents[2]
 MODULES = "LungMRFReg", "LungSupervoxelGC"
-SERIOUS = ctk.ctkErrorLogLevel.Error, ctk.ctkErrorLogLevel.Critical, ctk.ctkErrorLogLevel.Fatal
+SERIOUS = "Error", "Critical", "Fatal"
 
 
 def nodes(kind):
@@ -44,22 +44,19 @@ class Case(unittest.TestCase):
     user: User
 
     def setUp(self):
-        slicer.mrmlScene.Clear()
         slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
         self.user.messages.clear()
         self.panel = self.user.open(MODULES[0])
         self.ui = self.panel.ui
-        self.forget_log()
-
-    def forget_log(self):
-        settle()
-        self.logged = slicer.app.errorLogModel().logEntryCount()
+        self.logged = slicer.app.errorLogModel().rowCount()
 
     def tearDown(self):
         settle()
+        slicer.mrmlScene.Clear()
+        settle()
         log = slicer.app.errorLogModel()
-        entries = range(self.logged, log.logEntryCount())
-        self.assertEqual([log.logEntryDescription(n) for n in entries if log.logEntryLevel(n) in SERIOUS], [])
+        entries = [[log.index(row, column).data() for column in (2, 4)] for row in range(self.logged, log.rowCount())]
+        self.assertEqual([text for level, text in entries if level in SERIOUS], [])
         self.assertEqual([text for text in self.user.messages if "install them now?" not in text], [])
         self.assertEqual(list(Path(slicer.app.temporaryPath).glob("LungRegistration-*")), [])
 
@@ -80,6 +77,11 @@ class Case(unittest.TestCase):
 
 
 class Tutorial(Case):
+    def test_an_error_in_the_log_is_noticed(self):
+        logging.error("This error is meant.")
+        self.assertRaises(AssertionError, self.tearDown)
+        self.setUp()
+
     def test_0_installing_compiles_the_kernels(self):
         if not self.ui.installRow.visible:
             self.skipTest("The engine is installed already. Use --first-use.")

@@ -104,7 +104,7 @@ class User:
     def wait(self, until=lambda: False):
         while self.panel.runner.job and not until():
             settle(0.02)
-        settle()
+        settle(0.4)
 
     def choose(self, name, text):
         """From the list of a combo box or node selector."""

@@ -20,6 +20,7 @@ MODULES = ("LungMRFReg", "LungSupervoxelGC")
 LOGICS = {
     "Colors": slicer.vtkSlicerColorLogic,
     "Markups": slicer.vtkSlicerMarkupsLogic,
+    "Models": slicer.vtkSlicerModelsLogic,
     "Plots": slicer.vtkSlicerPlotsLogic,
     "Segmentations": slicer.vtkSlicerSegmentationsModuleLogic,
     "Sequences": slicer.vtkSlicerSequencesLogic,

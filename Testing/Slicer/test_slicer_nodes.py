@@ -15,7 +15,10 @@ from lungreg.io.images import to_sitk
 from LungRegLib.Inputs import ChosenScan
 from LungRegLib.Nodes import Points, Segmentations, Transforms, Volumes
 from LungRegLib.Nodes.Scene import allOrNothing
+from LungRegLib.Nodes.Voxels import imageOf
+from LungRegLib.Process import Origin
 from LungRegLib.Result import MARK, Result
+from Testing.Engine.input_dicom import ct_slices, decimals, save
 from Testing.Slicer import scene_facts as facts
 
 OBLIQUE = Rotation.from_euler("xyz", (20, -35, 50), degrees=True).as_matrix()
@@ -219,3 +222,51 @@ def test_a_failure_takes_back_the_nodes_and_folders_it_added(host):
         Result.create("Result", scan).add("movingOnFixed", Volumes.addVolume(ramp(), "Warped"))
         raise MemoryError
     assert facts.everything() == before
+
+
+def under_acquisition_transform(volume, shifts_mm):
+    """As Slicer's DICOM plugin places slices that lie this far along the normal from evenly spaced ones."""
+    node = Volumes.addVolume(volume, "Series")
+    grid, directions = volume.grid.transformed(Volumes.FLIP), vtk.vtkMatrix4x4()
+    corners = imageOf(np.tile(np.outer(shifts_mm, grid.direction[:, 2])[:, None, None], (1, 2, 2, 1)))
+    corners.SetOrigin(node.GetOrigin())
+    corners.SetSpacing(*grid.spacing_mm * (*grid.size[:2], 1))
+    node.GetIJKToRASDirectionMatrix(directions)
+    transform = slicer.vtkOrientedGridTransform()
+    transform.SetGridDirectionMatrix(directions)
+    transform.SetDisplacementGridData(corners)
+    parent = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLGridTransformNode")
+    parent.SetAndObserveTransformToParent(transform)
+    node.SetAndObserveTransformNodeID(parent.GetID())
+    return node
+
+
+@pytest.mark.parametrize("widening", [0.002, 0.6])
+def test_a_series_under_an_acquisition_transform_keeps_its_place_and_identity(host, thorax, tmp_path, widening):
+    grid = thorax.grid
+    shifts_mm = widening * np.maximum(np.arange(grid.shape[0]) - 30, 0)
+    starts = grid.to_mm([(0, 0, k) for k in range(grid.shape[0])]) + np.outer(shifts_mm, grid.direction[:, 2])
+    heights = np.broadcast_to((starts @ grid.direction[:, 2])[:, None, None], grid.shape).astype(np.float32)
+    slices = ct_slices(thorax.exhale)
+    for image, start in zip(slices, starts, strict=True):
+        image.ImagePositionPatient = decimals(start)
+    node = under_acquisition_transform(Volume(heights, grid), shifts_mm)
+    node.AddDefaultStorageNode(str(save(slices, tmp_path)[-1]))
+
+    scan = ChosenScan(node, "the scan")
+    assert np.abs(scan.shown.voxels - scan.shown.grid.points_mm() @ grid.direction[:, 2]).max() < 0.1
+    recorded = scan.record(Result.create("Result", node), "fixed")
+    assert (recorded is node) == (widening < 0.01)
+    for shown in (scan.shown, ChosenScan(recorded, "its copy").shown):
+        assert len(Origin.planningSeries(shown).dicom_slices) == len(slices)
+    node.GetParentTransformNode().SetAndObserveTransformNodeID(facts.shift((0, 0, 1)).GetID())
+    assert Origin.seriesOf(ChosenScan(node, "the scan").shown, "the scan") is None
+
+
+def test_the_frames_of_an_imported_sequence_know_their_own_files(host, thorax, tmp_path):
+    files = [save(ct_slices(ramp()), tmp_path / name) for name in "AB"]
+    sequence, browser = facts.sequence_of([Volumes.addVolume(ramp(), name) for name in "AB"], range(2))
+    sequence.SetAttribute("MultiVolume.FrameFileList", ",".join(map(str, files[0] + files[1])))
+    browser.SetSelectedItemNumber(1)
+    parts = (sequence, 0), (sequence, 1), browser.GetProxyNode(sequence)
+    assert [ChosenScan(part, "it").shown.dicomFile.parent.name for part in parts] == ["A", "B", "B"]

@@ -7,7 +7,11 @@ import qt
 import slicer
 from PySide6 import QtWidgets
 
+from lungreg import InputError
 from lungreg.geometry.segment import Segment
+from lungreg.jobs.option import Option
+from lungreg.jobs.report import ReportJob
+from lungreg.jobs.ventilation import VentilationJob
 from lungreg.settings import load_settings, settings_class
 from LungRegLib.Nodes.Segmentations import addSegmentation
 from LungRegLib.Nodes.Volumes import addLabelMap, addVolume
@@ -230,3 +234,42 @@ def test_a_sequence_offers_its_frames_or_the_whole_cycle(host, thorax):
     result = panel.results.result
     assert (result.fixed.GetName()[:9], result.itv.GetName()) == ("4DCT [50]", "ITV of GTV")
     assert host.shown_browsers[-1] is result.browser
+
+
+def test_joint_hyper_labels_are_smoothed_as_the_engine_smooths_them(host, pair):
+    panel = host.open_panel("LungMRFReg")
+    panel.state["first"], panel.state["second"] = pair.exhale, pair.inhale
+    shown = set()
+    for preset, cost, transform in (
+        ("paper", "sad", None),
+        ("paper", "sad", facts.shift((0, 0, 0))),
+        ("default", load_settings("tree").cost, None),
+        ("default", "sad", None),
+    ):
+        for name, value in {
+            "preset": preset,
+            "setting_cost": cost,
+            "transform": transform,
+            "map": "hyper-label",
+        }.items():
+            panel.state[name] = value
+        options = {name: value for name, value in panel.inputs.request().keywords.items() if name != "show"}
+        assert "smoothing_mm" not in options  # so the engine may still fit it to the subject
+        expected = VentilationJob.of("a", "b", **options).map_settings.smoothing_mm
+        assert float(setting(panel, "smoothing_mm").text) == expected
+        shown.add(expected)
+    assert len(shown) == 2
+
+
+def test_a_declared_option_gets_its_row_and_reaches_the_job(host, monkeypatch):
+    declared = Option("Wobble", "How much.", float, "many", unit="mm", default_text="2", name="wobble_mm", default=())
+    usual = ReportJob.options()
+    monkeypatch.setattr(ReportJob, "options", lambda: [*usual, declared])
+    panel = host.open_panel("LungMRFReg")
+    rows, edit = panel.plan.rows, panel.ui.wobbleMmEdit
+    assert (panel.ui.wobbleMmLabel.text, edit.placeholderText, rows.values([declared])) == ("Wobble (mm):", "2", {})
+    edit.text = "1.5, 3"
+    assert rows.values([declared]) == {"wobbleMm": [1.5, 3]}
+    edit.text = "1,5"
+    with pytest.raises(InputError, match="Wobble needs numbers"):
+        rows.values([declared])

@@ -1,6 +1,7 @@
 """The worker process when things go wrong. The `host` fixture checks that no scan is left on disk."""
 
 import os
+import subprocess
 import sys
 import time
 import zipfile
@@ -107,7 +108,7 @@ def test_first_use_asks_and_takes_no_for_an_answer(host, logic, unchanged, first
     with pytest.raises(Cancelled):
         logic.register(*unchanged)
     (question,) = host.user.messages
-    assert "numba" in question and str(first_use) in question and not first_use.exists()
+    assert question.count("numba") == 1 and str(first_use) in question and not first_use.exists()
 
 
 def test_without_a_network_the_message_says_how_to_use_wheels(host, pair, first_use, monkeypatch):
@@ -132,3 +133,34 @@ def test_a_folder_of_wheels_is_installed_privately(monkeypatch, tmp_path):
     assert Packages.folderName() != before  # so an upgrade that needs other packages installs them
     Packages.install(tmp_path / "data" / "packages", tmp_path, str(tmp_path), lambda *_: None)
     assert [path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("tiny.py")] == ["data/packages/tiny.py"]
+
+
+def test_an_installation_removes_this_pythons_earlier_packages_only(monkeypatch, tmp_path):
+    earlier, foreign = tmp_path / Packages.folderName(), tmp_path / "packages-cpython-39-linux-x86_64-01234567"
+    for folder in (earlier, foreign):
+        (folder / "numba").mkdir(parents=True)
+    monkeypatch.setattr(Packages, "requirements", lambda: ["tiny>=1"])
+    commands = []
+
+    def pip(command, env, **options):
+        commands.append(command)
+        Path(env["PIP_TARGET"]).mkdir()
+        return start([sys.executable, "-S", "-c", ""], **options)
+
+    start = subprocess.Popen
+    monkeypatch.setattr(subprocess, "Popen", pip)
+    Packages.install(tmp_path / Packages.folderName(), tmp_path / "é", str(tmp_path / "肺"), lambda *_: None)
+    assert set(tmp_path.iterdir()) == {foreign, tmp_path / Packages.folderName()}
+    assert all(word.isascii() for word in commands[0][1:])
+
+
+def test_the_worker_gets_only_ascii_arguments(logic, unchanged):
+    job = logic.register.start(*unchanged)
+    job.cancel()
+    assert not slicer.app.temporaryPath.isascii() and all(word.isascii() for word in job.process.args[1:])
+
+
+def test_wheels_for_an_intel_slicer_are_named_as_such_on_apple_silicon(monkeypatch):
+    monkeypatch.setattr(Packages.sysconfig, "get_platform", lambda: "macosx-14.0-x86_64")
+    monkeypatch.setattr(Packages.platform, "machine", lambda: "x86_64")
+    assert " --platform macosx_14_0_x86_64 " in Packages._failure("")
