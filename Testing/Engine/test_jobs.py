@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
-import typer
 
 import lungreg
 from lungreg import InputError
@@ -44,9 +43,7 @@ def test_one_more_field_is_all_that_a_new_option_needs(started):
     class WithMargin(ReportJob):
         rim_mm: float = option(0.0, "Rim", "Around the tumour.", takes=float)
 
-    app = typer.Typer()
-    app.command(cls=command.Command)(command.command_for(WithMargin))
-    app(["result", "--rim-mm", "2.5"], standalone_mode=False)
+    command.Command("report", WithMargin)(["result", "--rim-mm", "2.5"], standalone_mode=False)
     assert started[0].rim_mm == 2.5
     assert inspect.signature(WithMargin.function("report")).parameters["rim_mm"].default == 0
 
@@ -78,10 +75,10 @@ def test_the_maps_settings_can_be_set_like_the_others(line, started):
 
 def test_only_the_command_names_a_flag(capsys):
     with pytest.raises(InputError) as caught:
-        lungreg.report("out", dose="RD.dcm")
-    assert "--" not in str(caught.value) and caught.value.option == "planning_ct"
-    assert run(["report", "out", "--dose", "RD.dcm"]) == 2
-    assert "--planning-ct" in capsys.readouterr().err
+        lungreg.demo(voxel_mm=9)
+    assert "--" not in str(caught.value) and caught.value.option == "voxel_mm"
+    assert run(["demo", "--voxel-mm", "9"]) == 2
+    assert "(See --voxel-mm.)" in capsys.readouterr().err
 
 
 def test_a_start_may_be_a_field_or_a_file(pair, thorax, tmp_path):

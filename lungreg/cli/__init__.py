@@ -7,48 +7,41 @@ import glob
 import os
 import signal
 import sys
-from collections.abc import Sequence
-from typing import Annotated
+from collections.abc import Iterable, Sequence
 
-import typer
+import click
 
-from lungreg.cli.command import Command, command_for
+from lungreg.cli.command import Command
 from lungreg.cli.console import BAD_INPUT, FAILED_CHECKS, INTERRUPTED
 from lungreg.errors import FailedChecksError, LungRegError
 from lungreg.jobs import JOBS, job_class
 from lungreg.version import VERSION
 
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        print(f"lungreg {VERSION}")
-        raise typer.Exit
+_ABOUT = "Register lung CT, and turn the motion into a ventilation map. For research: not a medical device."
 
 
-def _about(
-    version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_show_version)] = False,
-) -> None:
-    """Register lung CT, and turn the motion into a ventilation map. For research: not a medical device."""
-
-
-def application(commands: Sequence[str] = tuple(JOBS)) -> typer.Typer:
-    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-    app.callback()(_about)
-    for name in commands:
-        if (kind := job_class(name)).is_command:
-            app.command(name, cls=Command)(command_for(kind))
-    return app
+def application(names: Iterable[str] = JOBS) -> click.Group:
+    commands = [Command(name, kind) for name in names if (kind := job_class(name)).is_command]
+    return click.version_option(VERSION, message="lungreg %(version)s")(click.Group("lungreg", commands, help=_ABOUT))
 
 
 def run(arguments: Sequence[str]) -> int:
     """Run a command line in this process, and return its exit status."""
     arguments = [str(argument) for argument in arguments]
+    group = application([name for name in arguments[:1] if name in JOBS] or JOBS)
     try:
-        application([name for name in arguments[:1] if name in JOBS] or tuple(JOBS))(arguments, prog_name="lungreg")
+        with group.make_context("lungreg", arguments) as context:
+            group.invoke(context)
+    except click.exceptions.Exit as end:
+        return end.exit_code
     except SystemExit as end:
-        if end.code == INTERRUPTED:
-            print("Interrupted. Nothing was left half written.", file=sys.stderr)
         return int(end.code or 0)
+    except click.ClickException as error:
+        error.show()
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        print("Interrupted. Nothing was left half written.", file=sys.stderr)
+        return INTERRUPTED
     except LungRegError as error:
         print(f"Error: {error}", file=sys.stderr)
         return FAILED_CHECKS if isinstance(error, FailedChecksError) else BAD_INPUT

@@ -1,17 +1,15 @@
-"""A job's declaration as a Typer command."""
+"""A job's declaration as a Click command."""
 
 from __future__ import annotations
 
 import inspect
 import tomllib
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import MISSING
 from pathlib import Path
-from typing import Annotated, Any, override
+from typing import Any, override
 
-import typer
-from typer.core import TyperCommand
+import click
 
 from lungreg.cli.console import conclude, progress_bar
 from lungreg.errors import InputError, LungRegError
@@ -25,35 +23,37 @@ _CHANGES = Option(
 _QUIET = Option("", "Print only errors and failed checks.", bool, flags=("--quiet", "-q"), name="quiet", default=False)
 
 
-class Command(TyperCommand):
-    """Refuses an option that takes one value and is given twice, of which the parser would keep the last."""
+class Command(click.Command):
+    def __init__(self, name: str, kind: type[Job[Any]]) -> None:
+        self._kind = kind
+        self._declared = {option.name: option for option in kind.options() if option.on_command != "absent"}
+        options = [*self._declared.values(), *[_CHANGES] * issubclass(kind, Registering), _QUIET]
+        super().__init__(name, callback=self._start, params=list(map(_parameter, options)), help=inspect.getdoc(kind))
 
     @override
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Refuses an option that takes one value and is given twice, of which the parser would keep the last."""
         for parameter, count in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():
             if count > 1 and not parameter.multiple and not getattr(parameter, "is_flag", False):
                 raise InputError(f"{parameter.opts[0]} was given {count} times, but can be given only once.")
         return super().parse_args(ctx, args)
 
+    @override
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        arguments = [option for option in self._declared.values() if option.on_command == "argument"]
+        if arguments:
+            with formatter.section("Arguments"):
+                formatter.write_dl([(option.metavar or option.name.upper(), option.help) for option in arguments])
+        super().format_options(ctx, formatter)
 
-def command_for(kind: type[Job[Any]]) -> Callable[..., None]:
-    declared = {option.name: option for option in kind.options() if option.on_command != "absent"}
-
-    def command(quiet: bool, changes: list[str] | None = None, **given: Any) -> None:
-        given = {name: value for name, value in given.items() if value is not None}
+    def _start(self, quiet: bool | None, changes: tuple[str, ...] = (), **values: object) -> None:
+        given = {name: value for name, value in values.items() if value not in (None, ())}
         try:
-            _run(kind.of(**given, **({"changes": dict(map(_change, changes))} if changes else {})), quiet)
+            _run(self._kind.of(**given | ({"changes": dict(map(_change, changes))} if changes else {})), bool(quiet))
         except LungRegError as error:
-            if error.option in declared:
-                error.args = (f"{error} (See {declared[error.option].flag}.)",)
+            if error.option in self._declared:
+                error.args = (f"{error} (See {self._declared[error.option].flag}.)",)
             raise
-
-    options = [*declared.values(), *[_CHANGES] * issubclass(kind, Registering), _QUIET]
-    parameters = [_parameter(option) for option in options]
-    command.__doc__ = inspect.getdoc(kind)
-    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    vars(command)["__signature__"] = inspect.Signature(parameters)
-    return command
 
 
 def _run(job: Job[Any], quiet: bool) -> None:
@@ -67,23 +67,30 @@ def _run(job: Job[Any], quiet: bool) -> None:
     conclude(job.outcome(answer), quiet)
 
 
-def _parameter(option: Option) -> inspect.Parameter:
-    one: Any = Path if isinstance(option.takes, Takes) else option.takes
-    kind = {"one": one, "two": tuple[one, one], "many": list[one]}[option.count]
-    is_required = option.default is MISSING or option.on_command == "required"
-    default = inspect.Parameter.empty if is_required else None if option.default == () else option.default
-    text = option.help + f" One of: {', '.join(option.choices)}." * bool(option.choices and option.metavar)
+def _parameter(option: Option) -> click.Parameter:
+    """It is None unless it is given, so that the job's own default applies."""
+    is_path, is_many = isinstance(option.takes, Takes), option.count == "many"
+    kind = click.Path(readable=False, path_type=Path) if is_path else option.takes
+    required = option.default is MISSING or option.on_command == "required"
     if option.on_command == "argument":
-        details = typer.Argument(metavar=option.metavar or None, help=text)
-    else:
-        text += " May be repeated." * (option.count == "many")
-        text += f"  [default: {option.default_text}]" * bool(option.default_text)
-        is_switch = one is bool and option.default is not False
-        flags = option.flags or [option.flag + f"/--no-{option.flag[2:]}" * is_switch]
-        metavar = "A B" if option.count == "two" else "|".join(option.choices) or ("FILE" if one is Path else None)
-        details = typer.Option(*flags, metavar=option.metavar or metavar, help=text)
-    annotation = Annotated[kind | None if default is None else kind, details]  # type: ignore[valid-type]
-    return inspect.Parameter(option.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+        name = (option.metavar or option.name.upper()) + "..." * is_many
+        metavar = name if required else f"[{name}]"
+        return click.Argument([option.name], required, type=kind, nargs=-1 if is_many else 1, metavar=metavar)
+    text = option.help + f" One of: {', '.join(option.choices)}." * bool(option.choices and option.metavar)
+    text += " May be repeated." * is_many + f"  [default: {option.usual}]" * bool(option.usual)
+    if option.takes is bool:
+        flags = option.flags or [option.flag + f"/--no-{option.flag[2:]}" * (option.default is not False)]
+        return click.Option([*flags, option.name], is_flag=True, default=None, help=text)
+    is_pair = option.count == "two"
+    return click.Option(
+        [*(option.flags or [option.flag]), option.name],
+        type=kind,
+        required=required,
+        multiple=is_many,
+        nargs=2 if is_pair else 1,
+        metavar=option.metavar or ("A B" if is_pair else "|".join(option.choices) or ("FILE" if is_path else None)),
+        help=text,
+    )
 
 
 def _change(text: str) -> tuple[str, object]:

@@ -6,8 +6,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import typer
-
 from lungreg.jobs.declaration import Outcome
 from lungreg.progress import ProgressCallback
 
@@ -45,4 +43,4 @@ def conclude(outcome: Outcome, quiet: bool = False) -> None:
     for check in failed:
         print(f"FAILED: {check.name}. {check.message}", file=sys.stderr)
     if failed:
-        raise typer.Exit(FAILED_CHECKS)
+        sys.exit(FAILED_CHECKS)

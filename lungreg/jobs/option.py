@@ -61,6 +61,12 @@ class Option:
         return self.flags[0] if self.flags else "--" + self.name.replace("_", "-")
 
     @property
+    def usual(self) -> str:
+        """The default in words, or nothing if it goes without saying."""
+        is_plain = isinstance(self.default, str | int | float) and self.default is not False
+        return self.default_text or (str(self.default).removesuffix(".0") if is_plain else "")
+
+    @property
     def words(self) -> str:
         """What a message calls it, such as "the planning CT"."""
         return f"the {self.label[:1].lower()}{self.label[1:]}"
