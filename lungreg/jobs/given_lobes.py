@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -29,7 +29,8 @@ from lungreg.geometry.segmentation import Segmentation
 from lungreg.geometry.volume import Volume
 from lungreg.io.files import describe
 from lungreg.io.images import is_image_file, read_volume
-from lungreg.io.segmentations import SegmentSource, open_segments
+from lungreg.io.scans import load_labels
+from lungreg.io.segmentations import SegmentSource, holds_segments, open_segments
 from lungreg.results.registration import Registration
 
 _CLEARLY_BETTER = 0.01  # in Dice
@@ -133,11 +134,26 @@ def _labels(drawing: _Drawing, side: int, scan: Scan) -> Volume:
 
 
 def _opened(source: SegmentSource, name: str) -> Segmentation:
-    """Of a folder, such as TotalSegmentator's, the images that are named as lobes."""
-    folder = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
-    files = [file for file in sorted(folder.iterdir()) if is_image_file(file)] if folder and folder.is_dir() else []
-    if not files:
+    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    if path and path.is_dir() and (files := [file for file in sorted(path.iterdir()) if is_image_file(file)]):
+        return _folder(path, files, name)
+    if isinstance(source, Mapping) or (path and not is_image_file(path)) or holds_segments(source, name):
         return open_segments(source, name)
+    labels = load_labels(source, name)
+    is_byte = labels.voxels.dtype == np.uint8
+    return replace(open_segments(_split(labels) if is_byte else labels, name), what=describe(name, path))
+
+
+def _split(labels: Volume) -> dict[str, Volume]:
+    """Each label in its own box, found in one pass: a whole-body map has over a hundred."""
+    from scipy.ndimage import find_objects  # slow to import
+
+    parts = {value: labels.cropped(box) for value, box in enumerate(find_objects(labels.voxels), 1) if box}
+    return {f"Label {n}": Segment((part.voxels == n).view(np.uint8), part.grid) for n, part in parts.items()}
+
+
+def _folder(folder: Path, files: list[Path], name: str) -> Segmentation:
+    """Of a folder such as TotalSegmentator's, the images that are named as lobes."""
     what, masks = describe(name, folder), dict[str, Volume]()
     for file in files:
         stem = file.name.removesuffix(".gz").rpartition(".")[0]

@@ -99,10 +99,15 @@ def add_landmarks(findings: Findings, error: LandmarkError, opposite: LandmarkEr
         findings.add(f"landmark_{key}_mm", value, "mm", meaning)
 
 
-def add_verdicts(findings: Findings, result: Registration, planning: Sequence[Check]) -> None:
+def add_verdicts(
+    findings: Findings, result: Registration, planning: Sequence[Check], reported: Sequence[Check]
+) -> None:
+    """`reported` has all checks of the case's own report, with which its status must agree."""
     for key, value in asdict(result.quality).items() if result.quality else ():
         findings.add(key, value, *_QUALITY[key])
     checks = {check.name: check for check in result.checks} | {f"Planning CT: {one.name}": one for one in planning}
+    known = {check.name for check in checks.values()}
+    checks |= {check.name: check for check in reported if check.name not in known and check.status != "not assessed"}
     for name, check in checks.items():
         key, unit = column_key(name), check.unit.strip("%") or "1"
         findings.add(

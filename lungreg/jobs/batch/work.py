@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from lungreg.analysis.checks.verdict import Check
 from lungreg.jobs.batch import figures, passed_to
 from lungreg.jobs.batch.columns import FOUR_D, LANDMARKS, LOBES, VENTILATION, columns_of, optional_inputs, pair_job
 from lungreg.jobs.batch.findings import PICTURE, Findings
@@ -29,11 +30,13 @@ def write_case(recipe: Recipe, case: Case, folder: Path) -> Findings:
     registering, measuring = _options(case)
     result = _registered(recipe, case, registering)
     result.write(folder, scans=False, warped=recipe.warped)
-    findings, copd, plan = Findings({}), None, None
+    findings, copd, plan, reported = Findings({}), None, None, list[Check]()
     if not isinstance(result, Ventilation):
         figures.add_volumes(findings, result, load_lobes(measuring.get(LOBES), result))
     elif measuring.keys() - {LOBES, "points"}:
-        functional = _reported(result, measuring | passed_to(FunctionalLungJob, recipe.passed_on), recipe, case, folder)
+        functional, reported = _reported(
+            result, measuring | passed_to(FunctionalLungJob, recipe.passed_on), recipe, case, folder
+        )
         copd, plan = functional.copd, functional.plan
     else:
         copd = CopdFigures(result, recipe.copd, load_lobes(measuring.get(LOBES), result))
@@ -45,19 +48,21 @@ def write_case(recipe: Recipe, case: Case, folder: Path) -> Findings:
     first, second = case.pair(LANDMARKS)
     if first and second:
         figures.add_landmarks(findings, *landmark_errors(result, (first, second), case.frame))
-    figures.add_verdicts(findings, result, plan.checks if plan else [])
+    figures.add_verdicts(findings, result, plan.checks if plan else [], reported)
     write_thumbnail(result, copd, folder / PICTURE)
     return findings
 
 
-def _reported(result: Ventilation, options: dict[str, Any], recipe: Recipe, case: Case, folder: Path) -> FunctionalLung:
+def _reported(
+    result: Ventilation, options: dict[str, Any], recipe: Recipe, case: Case, folder: Path
+) -> tuple[FunctionalLung, list[Check]]:
     """A case with a plan gets its report, and remembers the plan for an export."""
     page = folder / FILE_NAME
-    functional = ReportJob.of(result, output=page, frame=case.frame, **options, **asdict(recipe.copd)).run().functional
-    assert functional is not None
-    functional.write_files(folder)
+    report = ReportJob.of(result, output=page, frame=case.frame, **options, **asdict(recipe.copd)).run()
+    assert report.functional is not None
+    report.functional.write_files(folder)
     case_of(result).write(folder)
-    return functional
+    return report.functional, report.checks
 
 
 def _options(case: Case) -> tuple[dict[str, Any], dict[str, Any]]:
