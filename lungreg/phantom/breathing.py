@@ -29,10 +29,10 @@ class Breath:
     swing_mm: float
 
     @classmethod
-    def at(cls, anatomy: Anatomy, breath_mm: float, phase: float) -> Breath:
+    def at(cls, anatomy: Anatomy, breath_mm: float, phase: float, hysteresis: float = 1.0) -> Breath:
         """The swing runs ahead of the descent, so that the way in differs from the way out."""
         depth = (1 - math.cos(2 * math.pi * phase)) / 2
-        swing = 0.15 * depth + 0.18 * math.sin(2 * math.pi * phase)
+        swing = 0.15 * depth + 0.18 * hysteresis * math.sin(2 * math.pi * phase)
         return cls(anatomy, breath_mm * depth, breath_mm * swing)
 
     def to_exhale(self, points: Array) -> Array:
