@@ -82,7 +82,7 @@ def _inflate(points, breath, depth, low, high):
     return points - depth * np.stack(strain, axis=-1)
 
 
-def _shrink(points, centre, factor):
+def shrink(points, centre, factor):
     """Scale volume by `factor` inside a soft ball, and keep it elsewhere."""
     radii = np.arange(0, 900, 0.1)
     inside = 0.5 ** ((2 * radii / DEFECT_WIDTH_MM) ** 4)
@@ -91,7 +91,7 @@ def _shrink(points, centre, factor):
     return centre + (points - centre) * np.interp(np.linalg.norm(points - centre, axis=-1), radii[1:], scale)[..., None]
 
 
-def _jacobian(move, points):
+def jacobian_of(move, points):
     return np.linalg.det(np.stack([move(points + step / 2) - move(points - step / 2) for step in np.eye(3)], axis=-1))
 
 
@@ -107,7 +107,7 @@ def _inverse(move, points):
     raise ValueError("The breath is too deep to invert.")
 
 
-def _read(volume, grid, field=None):
+def read_at(volume, grid, field=None):
     """The voxels of `volume` at the points of `grid`, after `field` has moved them."""
     transform = sitk.Transform()
     if field:
@@ -118,7 +118,7 @@ def _read(volume, grid, field=None):
     return from_sitk(image).voxels
 
 
-def _plain_lungs(scan):
+def plain_lungs(scan):
     """The largest bodies of air away from the sides of the scan, closed over their vessels."""
     parts, _ = ndimage.label(scan.voxels < -400)
     sizes = np.bincount(parts.ravel())
@@ -152,14 +152,14 @@ def _motion(breath, lungs, random):
 
         def move(points):
             for centre in centres:  # a defect's core keeps a tenth of the ventilation that it would have had
-                points = _shrink(points, centre, _jacobian(inflate, centre) ** -0.9)
+                points = shrink(points, centre, jacobian_of(inflate, centre) ** -0.9)
             return inflate(points)
 
         return move
 
     if breath.expansion is None:
         return at_depth(1.0)
-    return at_depth(optimize.brentq(lambda d: _jacobian(at_depth(d), inside).mean() - 1 - breath.expansion, 0.1, 3))
+    return at_depth(optimize.brentq(lambda d: jacobian_of(at_depth(d), inside).mean() - 1 - breath.expansion, 0.1, 3))
 
 
 def with_noise(scan, random):
@@ -170,15 +170,15 @@ def with_noise(scan, random):
 def make_pair(scan, breath, *, seed=0):
     """Take `scan` as exhale and inflate it, conserving the mass of the lungs, and add fresh noise to both."""
     random = np.random.default_rng(seed)
-    lungs = _plain_lungs(scan)
+    lungs = plain_lungs(scan)
     move = _motion(breath, lungs, random)
     lattice = scan.grid.respaced(_FIELD_SPACING_MM)
     points = lattice.points_mm()
     forward = Field(move(points) - points, lattice)
-    jacobian = _read(Volume(_jacobian(move, points), lattice), scan.grid)
+    jacobian = read_at(Volume(jacobian_of(move, points), lattice), scan.grid)
     mass = (scan.voxels - AIR_HU).astype(np.float32)
     thinned = Volume(np.where(lungs.voxels, mass / jacobian, mass), scan.grid)
-    exhale, inhale = mass, _read(thinned, scan.grid, Field(_inverse(move, points) - points, lattice))
+    exhale, inhale = mass, read_at(thinned, scan.grid, Field(_inverse(move, points) - points, lattice))
     landmarks = random.permutation(scan.grid.points_mm(lungs.voxels)[::97])
     landmarks = landmarks[scan.grid.contains(move(landmarks))][:LANDMARKS]
     exhale, inhale = (with_noise(Volume(phase + AIR_HU, scan.grid), random) for phase in (exhale, inhale))

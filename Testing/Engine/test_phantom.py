@@ -65,3 +65,19 @@ def test_a_seed_is_a_patient():
     first, again, other = (breathing_thorax(8, seed=seed) for seed in (1, 1, 2))
     assert np.array_equal(first.exhale.voxels, again.exhale.voxels)
     assert first.anatomy != other.anatomy
+
+
+def test_each_slab_of_a_cine_scan_is_that_of_its_own_breath():
+    cine = breathing_thorax(7, unevenness=0.2, slab_mm=42)
+    assert 0.05 < cine.depths.std() < 0.4
+    slab = cine.depths == cine.depths[len(cine.depths) // 2]
+    even = cine.with_depths(cine.depths[slab][0])
+    assert np.count_nonzero(slab) == 6
+    assert np.abs(cine.inhale.voxels[slab] - even.inhale.voxels[slab]).max() <= 1
+    assert np.array_equal(cine.inhale_lungs.voxels[slab], even.inhale_lungs.voxels[slab])
+    assert np.abs(cine.inhale.voxels - even.inhale.voxels).max() > 100
+
+
+def test_without_hysteresis_the_way_out_is_the_way_in():
+    plain = breathing_thorax(8, hysteresis=0)
+    assert plain.tumour_centre_mm(0.25) == pytest.approx(plain.tumour_centre_mm(0.75), abs=0.01)

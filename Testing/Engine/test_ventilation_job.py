@@ -9,12 +9,14 @@ from scipy.stats import spearmanr
 
 import lungreg
 from lungreg.analysis.checks.registration import BREATH
+from lungreg.analysis.ventilation.contrast import enhanced_phase
 from lungreg.analysis.ventilation.map_checks import BALANCE
 from lungreg.analysis.ventilation.pair import Matched
 from lungreg.cli import run
 from lungreg.errors import InputError
 from lungreg.geometry.field import Field
 from lungreg.geometry.resample import resample
+from lungreg.geometry.scan import Scan
 from lungreg.geometry.volume import Volume
 from lungreg.io.images import read_volume, write_volume
 from lungreg.io.transforms import write_field
@@ -66,8 +68,10 @@ def test_the_default_map_follows_the_truth_on_voxels_of_clinical_size():
 def test_the_command_gives_the_same_map_for_the_other_order_and_says_so(result, thorax_files, tmp_path, capsys):
     assert run(["ventilation", thorax_files.inhale, thorax_files.exhale, "-o", tmp_path, "--with", "jacobian"]) == 0
     assert f"Exhale: {thorax_files.exhale}" in capsys.readouterr().out
-    promised = "ventilation.nrrd exhale_lungs.nrrd inhale_to_exhale.h5 exhale_to_inhale.h5 summary.json jacobian.nrrd"
-    assert set(promised.split()) <= {path.name for path in tmp_path.iterdir()}
+    promised = (
+        "ventilation.nrrd reliability.nrrd exhale_lungs.nrrd inhale_to_exhale.h5 exhale_to_inhale.h5 summary.json"
+    )
+    assert {*promised.split(), "jacobian.nrrd"} <= {path.name for path in tmp_path.iterdir()}
     assert in_lungs(result, read_volume(tmp_path / "ventilation.nrrd")) == pytest.approx(in_lungs(result), abs=0.01)
     assert json.loads((tmp_path / "summary.json").read_text())["ventilation"]["exhale_given"] == 1
 
@@ -80,7 +84,7 @@ def test_the_saved_transform_takes_exhale_points_to_inhale_and_the_result_comes_
     again = lungreg.load(tmp_path)
     assert type(again) is type(result)
     assert (again.figures, again.map_settings, again.checks) == (result.figures, result.map_settings, result.checks)
-    for name in ("ventilation", "exhale", "inhale", "exhale_lungs", "inhale_lungs"):
+    for name in ("ventilation", "reliability", "exhale", "inhale", "exhale_lungs", "inhale_lungs"):
         assert np.array_equal(getattr(again, name).voxels, getattr(result, name).voxels)
 
 
@@ -107,6 +111,7 @@ def test_the_paper_preset_passes_on_the_labels_of_its_search(thorax):
     labels = resample(joint.maps["hyper_label"], thorax.grid)
     assert joint.map_settings == AS_PUBLISHED
     assert in_lungs(joint) == pytest.approx(in_lungs(joint, labels), abs=0.01)
+    assert agreement(joint, thorax) > 0.2  # with every label at 0, or at any one value, there is no pattern
     assert joint.figures["map_sum_ml"] == pytest.approx(joint.figures["volume_change_ml"], rel=0.5)
 
 
@@ -159,6 +164,40 @@ def test_contrast_in_one_scan_leaves_the_jacobian_map_only(result, thorax, phase
     assert "contrast agent" in again.figures["notes"][0]
     with pytest.raises(InputError, match=f"Only the {phase} scan has contrast"):
         lungreg.ventilation(*scans.values(), transform=result.motion, map="density")
+
+
+def test_the_user_can_overrule_the_search_for_contrast(result, thorax):
+    enhanced = with_contrast(thorax.inhale, thorax.inhale_lungs, "heart")
+    denied = lungreg.ventilation(thorax.exhale, enhanced, transform=result.motion, contrast="none", map="density")
+    named = lungreg.ventilation(thorax.exhale, thorax.inhale, transform=result.motion, contrast="exhale")
+    assert [(each.map_name, each.figures["contrast"]) for each in (denied, named)] == [
+        ("density", None),
+        ("jacobian", "exhale"),
+    ]
+
+
+def test_dicom_decides_on_contrast_unless_the_heart_shows_otherwise(result, thorax):
+    def found(inhale, agents):
+        scans = [
+            Scan(scan.voxels, scan.grid, dicom={"Modality": "CT", "ContrastBolusAgent": agent})
+            for scan, agent in zip((thorax.exhale, inhale), agents, strict=True)
+        ]
+        return lungreg.ventilation(*scans, transform=result.motion).figures["contrast"]
+
+    assert found(thorax.inhale, ("Iohexol", "")) == "exhale"
+    assert found(with_contrast(thorax.inhale, thorax.inhale_lungs, "heart"), ("Iohexol", "")) == "inhale"
+
+
+@pytest.mark.parametrize("change", ["noise", "sharp kernel", "offset"])
+def test_noise_kernels_and_offsets_are_no_contrast(result, thorax, change):
+    hu = thorax.exhale.voxels.astype(np.float32)
+    hu += {
+        "noise": np.random.default_rng(0).normal(0, 60, hu.shape),
+        "sharp kernel": hu - ndimage.gaussian_filter(hu, (0, 0.6, 0.6)),
+        "offset": 70,
+    }[change]
+    lungs = result.exhale_lungs, result.inhale_lungs
+    assert enhanced_phase(Matched.of([Volume(hu, thorax.grid), thorax.inhale], lungs, result.motion.forward)) is None
 
 
 def test_contrast_in_both_scans_is_no_obstacle(result, thorax):
@@ -263,5 +302,6 @@ def test_a_real_4dct_folder_gives_a_map(data, tmp_path, capsys):
     assert "Exhale: phase" in capsys.readouterr().out
     saved = lungreg.load(tmp_path / "out")
     volumes_ml = saved.cycle["lung_volumes_ml"]
-    assert len(volumes_ml) == 10
+    assert len(volumes_ml) == saved.figures["phases_used"] == 10
+    assert (saved.map_name, saved.figures["contrast"]) == ("combined", None)
     assert saved.figures["map_sum_ml"] == pytest.approx(max(volumes_ml) - min(volumes_ml), rel=0.25)

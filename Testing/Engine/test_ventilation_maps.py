@@ -5,6 +5,7 @@ import pytest
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from lungreg.analysis.ventilation import hyper_labels
 from lungreg.analysis.ventilation.maps import Mapper
 from lungreg.analysis.ventilation.pair import Matched, covered_ml
 from lungreg.analysis.ventilation.smoothing import SmoothingInside
@@ -20,6 +21,7 @@ GRID = Grid.around(np.array([(-110, -60, -90), (110, 60, 90)]), (3.0, 1.6, 2.4))
 )
 X, Y, Z = np.moveaxis(GRID.points_mm() @ TURNED, -1, 0)
 TISSUE = 0.25
+AS_SCANNED = {"even_breathing": False}
 
 
 def boxes(z):
@@ -83,6 +85,28 @@ def test_blood_is_allowed_for(name):
     assert figures["uncorrected_map_sum_ml"] == pytest.approx(plain["map_sum_ml"], rel=0.07)
 
 
+def test_hyper_labels_follow_the_densities_where_the_motion_shows_nothing():
+    (exhale, inhale), lungs, forward = stretched(1.2, 1.2)
+    growth = np.where(Y > 0, 1.3, 1.1)
+    inhale = Volume(np.where(lungs[1].voxels, 1000 * TISSUE / growth - 1000, inhale.voxels), GRID)
+    values, _ = mapped(
+        [exhale, inhale], lungs, forward, "hyper-label", smoothing_mm=4, mass_correction=False, **AS_SCANNED
+    )
+    inside = (lungs[0].voxels > 0) & (abs(Y) > 20)
+    assert np.abs(values - (growth - 1))[inside].mean() < 0.015
+
+
+def test_the_trees_hold_the_hyper_labels_together_in_noise(monkeypatch):
+    def error():
+        values, _ = mapped(scans, lungs, forward, "hyper-label", smoothing_mm=0, **AS_SCANNED)
+        return np.abs(values[lungs[0].voxels > 0] - 0.2).mean()
+
+    scans, lungs, forward = stretched(1.2, 1.2, noise_hu=80)
+    held = error()
+    monkeypatch.setattr(hyper_labels, "_BETA", 1e-6)
+    assert held < 0.85 * error()
+
+
 def test_a_tumour_wider_than_the_smoothing_is_filled_from_the_lung_around_it():
     scans, lungs, forward = stretched(1.2, 1.2)
     for scan, z in zip(scans, (Z, Z / 1.2), strict=True):
@@ -106,6 +130,7 @@ def test_lung_beyond_the_inhale_scan_is_filled_and_not_counted():
     whole_ml = np.count_nonzero(lungs[0].voxels) * GRID.voxel_ml
     assert covered_ml(lungs[0], forward, inhale) == pytest.approx(0.75 * whole_ml, rel=0.04)
     assert figures["jacobian_sum_ml"] == pytest.approx(0.2 * 0.75 * whole_ml, rel=0.04)
+    assert np.mean(figures["reliability"][lungs[0].voxels > 0] == 0) == pytest.approx(0.25, abs=0.03)
 
 
 @pytest.mark.parametrize("name", ["combined", "hyper-label"])

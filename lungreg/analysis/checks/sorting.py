@@ -34,7 +34,6 @@ class Boundary:
     """A point between the two slices."""
     limit_mm: float
     """A smaller jump cannot be told from the slices' usual differences."""
-    spacing_mm: float
     is_doubled: bool = False
     is_copied: bool = False
     """Whether the doubled slices are so alike that no second breath can have made them."""
@@ -54,7 +53,7 @@ def check_sorting(names: Sequence[str], parts: Sequence[tuple[Volume, Array]], s
             finding = f"The largest jump between slices is {boundary.jump_mm:.{1 if size > 0.3 else 2}f} mm, {place}."
             cause = "Slices are doubled" if boundary.is_doubled else "A slab comes from another depth of breath"
             failure = f"{cause}, and the motion near it is false."
-            checks.append(at_most(SORTING, boundary.jump_mm, boundary.limit_mm, finding, failure))
+            checks.append(at_most(SORTING, boundary.jump_mm, boundary.limit_mm, finding, failure, unit="mm"))
     return worst_of(checks)
 
 
@@ -77,9 +76,7 @@ def slab_boundaries(scan: Volume, lungs: Array, size: float = 1.0) -> list[Bound
     def boundary(k: int, slices: float, likeness: float = 1.0) -> Boundary:
         index = (scan.grid.size - 1) / 2
         index[axis] = k + 0.5
-        return Boundary(
-            slices * spacing_mm, scan.grid.to_mm(index), limit_mm, spacing_mm, likeness < _ALIKE, likeness < _COPIED
-        )
+        return Boundary(slices * spacing_mm, scan.grid.to_mm(index), limit_mm, likeness < _ALIKE, likeness < _COPIED)
 
     doubled = _doubled(differences, judged)
     found = [boundary(*entry) for entry in doubled]
@@ -130,7 +127,3 @@ def _missing(differences: Array, k: int) -> float:
     below = differences[np.maximum(k - gaps, 0), np.minimum(gaps, k)]
     above = differences[k + 1, np.minimum(gaps, len(differences) - k - 2)]
     return float(np.interp(differences[k, 1], np.maximum.accumulate((below + above) / 2), gaps - 1))
-
-
-def worst_seam(scan: Volume, lungs: Array) -> Boundary | None:
-    return max(slab_boundaries(scan, lungs), key=lambda boundary: boundary.jump_mm, default=None)

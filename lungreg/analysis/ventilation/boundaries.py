@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from lungreg.analysis.ventilation.pair import Matched
 from lungreg.analysis.ventilation.slices import Slices, Slip, heights_along
 from lungreg.geometry.grid import Array
 
-_MOST_DEPTH_STEP = 0.75  # two slabs that differ by more than this share of a breath are not taken for uneven breathing
+_USUAL_STEP = 0.7  # the most between two slabs, as a share of the deeper one's travel
+_DEEPER_SIDE = 75  # the percentile of the travel beside a boundary that stands for that
 _BESIDE_MM = 20.0
 _BONE = 1.15  # as a tissue fraction: 150 HU
 _SPINE_ACROSS, _SPINE_BACK = 0.1, 0.6  # within this of the lungs' middle, and behind this, as shares of their box
@@ -19,27 +21,36 @@ _ROW_MM = 12.0
 _APART = 0.4  # of the lungs' travel: a spine that lags them by this much does not breathe with them
 
 
-def slips_among(boundaries: Sequence[Sequence[Boundary]], pair: Matched) -> list[Slip]:
-    """The jumps, in the exhale and in the inhale scan, that no change in the depth of breath explains.
+@dataclass(frozen=True)
+class Jumps:
+    slips: tuple[Slip, ...] = ()
+    """Those that no change in the depth of breath can explain."""
+    are_breaths: bool = False
+    """Whether all of them are what usual uneven breathing gives."""
 
-    A breath cannot copy slices, move the lungs further than it moves them, or move the spine.
+
+def judged_jumps(boundaries: Sequence[Sequence[Boundary]], pair: Matched) -> Jumps:
+    """`boundaries` are those of the exhale and of the inhale scan.
+
+    A breath cannot copy slices or move the spine.
     """
     slices = Slices.of(pair)
     heights_mm = slices.heights_mm(pair.grid)
     travel_mm = slices.travel_mm(*heights_mm)
     spine_step_mm = _spine_step_mm(pair, heights_mm[0], travel_mm)
-    slips = []
+    slips, are_breaths = [], True
     for in_inhale, normal in enumerate((slices.exhale_normal, slices.inhale_normal)):
+        has_copies = any(boundary.is_copied for boundary in boundaries[in_inhale])
         for boundary in boundaries[in_inhale]:
-            if boundary.jump_mm <= boundary.limit_mm:
+            jump_mm, height_mm = boundary.jump_mm, float(normal @ boundary.point_mm)
+            if jump_mm <= boundary.limit_mm:
                 continue
-            height_mm = float(normal @ boundary.point_mm)
             beside = pair.parenchyma & (np.abs(heights_mm[in_inhale] - height_mm) < _BESIDE_MM * pair.size)
-            breath_mm = float(np.abs(travel_mm[beside]).mean()) if beside.any() else 0.0
-            is_breath = 2 * spine_step_mm < boundary.jump_mm <= _MOST_DEPTH_STEP * breath_mm
-            if boundary.is_copied or not is_breath:
-                slips.append(Slip(bool(in_inhale), height_mm, boundary.jump_mm * (1 if boundary.is_doubled else -1)))
-    return slips
+            breath_mm = float(np.percentile(np.abs(travel_mm[beside]), _DEEPER_SIDE)) if beside.any() else 0.0
+            are_breaths &= jump_mm <= _USUAL_STEP * breath_mm
+            if has_copies or 2 * spine_step_mm > jump_mm:
+                slips.append(Slip(bool(in_inhale), height_mm, jump_mm if boundary.is_doubled else -jump_mm))
+    return Jumps(tuple(slips), are_breaths and not slips)
 
 
 def _spine_step_mm(pair: Matched, heights_mm: Array, travel_mm: Array) -> float:

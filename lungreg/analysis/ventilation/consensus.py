@@ -6,6 +6,7 @@ describe. That leaves flat, local bands, which as a rule only one witness shows.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,10 +17,12 @@ from lungreg.geometry.grid import Array
 from lungreg.geometry.smoothing import gaussian
 
 _FAINT_TISSUE = 0.04  # at this tissue fraction (-960 HU) the density counts half as much as in normal lung
-_DENSITY_SHARE = 0.4
+_DENSITY_SHARE = 0.5
+_REGIONAL_SHARE = 0.3  # the densities show small defects best, and the motion the level of whole regions
 _BAND_MM = 20.0  # what a Gaussian of this width takes out, from head to foot, is a band
+_BAND_WIDTH_MM = 14.0  # of the Gaussian within the slices that a band outlasts, and a small defect does not
 _REGION_MM = 20.0  # over which the witnesses are compared
-_DOUBT = 0.75  # weighs the bands' disagreement against what they have in common
+_DOUBT = 1.0  # weighs the bands' disagreement against what they have in common
 _BANDED = 1.1, 2.2  # the disagreement's slope across the slices over that within them, squared: none and full doubt
 _SUPPORT_MM, _FULL_SUPPORT = 9.0, 0.3  # this share of a point's surroundings is readable at a flat pleura
 _FILL_MM = 15.0
@@ -65,7 +68,8 @@ class Witnesses:
     def correction(self) -> Array:
         """What to add to the combined map, so that it shows only what both witnesses can vouch for."""
         plain = combined(self.means)
-        values = plain + self._unshared_bands()
+        (regional,) = self._means([self.disagreement], self._voxels(_REGION_MM))
+        values = plain + (_REGIONAL_SHARE - _DENSITY_SHARE) * regional + self._unshared_bands()
         trust = self.agreement * self.support
         weight, sigma = self.lung.moving * trust**2, self._voxels(_FILL_MM)
         faint = np.float32(1e-4)
@@ -81,7 +85,8 @@ class Witnesses:
         if doubt == 0:
             return 0.0
         upright = self._voxels(_BAND_MM) * (np.arange(3) == self.axis)
-        arrays = self.means.by_motion, self.disagreement, combined(self.means)
+        maps = self.means.by_motion, self.disagreement, combined(self.means)
+        arrays = self._means(maps, self._voxels(_BAND_WIDTH_MM) * (np.arange(3) != self.axis))
         motion, gap, both = (values - mean for values, mean in zip(arrays, self._means(arrays, upright), strict=True))
         noise, lean, shared = self._means((gap**2, -motion * gap, motion * (motion + gap)), self._voxels(_REGION_MM))
         quietest = motion + np.clip(lean / (noise + 1e-12), 0, 1) * gap
@@ -95,7 +100,7 @@ class Witnesses:
         powers = [float((slope**2 * self.lung.readable).sum()) for slope in slopes]
         return 2 * powers[self.axis] / (sum(powers) - powers[self.axis] + 1e-12)
 
-    def _means(self, arrays: tuple[Array, ...], sigma: Array) -> list[Array]:
+    def _means(self, arrays: Sequence[Array], sigma: Array) -> list[Array]:
         faint = np.float32(1e-4)
         total = gaussian(self.lung.moving, sigma) + faint
         return [(gaussian(values * self.lung.moving, sigma) + faint * values) / total for values in arrays]

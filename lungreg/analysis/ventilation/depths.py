@@ -11,11 +11,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from lungreg.analysis.ventilation.pair import LEAST_TISSUE
-from lungreg.analysis.ventilation.samples import Samples
+from lungreg.analysis.ventilation.samples import SHALLOWEST, Samples
 from lungreg.analysis.ventilation.shading import Shading
 from lungreg.analysis.ventilation.slices import Slices
 from lungreg.geometry.grid import Array, Grid
@@ -29,9 +30,10 @@ _LEAST_WEIGHT = 0.1
 _SHORTEST_COLUMN_MM = 20.0
 _FEWEST_COLUMNS = 8
 _EVEN_MOTION_MM = 15.0  # `u` is the motion over the depth, each averaged over about a slab
-_SPREADS = 0.15, 0.07  # of the depths at inhale and at exhale, before anything is measured
-_SLAB_MM = 15.0  # the distance over which depths are alike
-_DRIFT_MM, _DRIFT = 30.0, 1.0  # the densities' slow errors: their length, and their variance in that of the noise
+_SPREADS = 0.15, 0.1  # of the depths at inhale and at exhale, before anything is measured
+_UNEVENNESS = 0.02, 2.0  # the least and the most by which the scans can scale those
+_SLAB_MM = 10.0  # the distance over which depths are alike
+_DRIFT_MM = 30.0  # the distance over which the densities' errors are alike
 _INDEPENDENT = 0.3  # neighbouring columns share their errors, so each counts as less than one witness
 _LEAST_NOISE = 0.004
 _ROUNDS = 3
@@ -48,6 +50,8 @@ class Depths:
     step_mm: float
     exhale: Array
     inhale: Array
+    spread: float
+    """The standard deviation of the inhale depths that best explains the scans. It is nearly 0 for an even breath."""
     breath: float = 1.0
     """The depth of the breath that is mapped."""
 
@@ -62,11 +66,12 @@ class Depths:
         depth = self._depth(exhale, inhale)
         sigma = _EVEN_MOTION_MM * lung.size / lung.grid.spacing_mm[::-1]
         sigma *= np.where(np.abs(self.slices.exhale_normal @ lung.grid.direction)[::-1] > 0.7, 1, 0.5)
-        travel, mean_depth, weight = (
-            gaussian(values * lung.moving, sigma) for values in (self.slices.travel_mm(*heights_mm), depth, 1)
+        travel, mean_depth = (
+            gaussian(values * lung.moving, sigma)
+            for values in (self.slices.travel_mm(*heights_mm), np.maximum(depth, SHALLOWEST / 2))
         )
         slopes = [np.gradient(table, self.step_mm).astype(np.float32) for table in (self.exhale, self.inhale)]
-        excess = _even_motion(travel, mean_depth, weight) * (lung.jacobian * slopes[1][inhale] - slopes[0][exhale])
+        excess = travel / (mean_depth + np.float32(1e-9)) * (lung.jacobian * slopes[1][inhale] - slopes[0][exhale])
         return replace(lung, jacobian=lung.jacobian - excess, depth=depth / np.float32(self.breath))
 
     def _rows(self, heights_mm: tuple[Array, Array]) -> list[Array]:
@@ -119,6 +124,17 @@ class Columns:
         joined = [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
         return cls(slices, size, cell_mm, *joined) if len(joined[0]) >= _FEWEST_COLUMNS else None
 
+    @cached_property
+    def apart_mm(self) -> Array:
+        """The distances between the cells of a column, as they would be in an adult."""
+        heights_mm = np.arange(self.weight.shape[1]) * self.cell_mm / self.size
+        return np.abs(np.subtract.outer(heights_mm, heights_mm))
+
+    def along(self, values: Array) -> Array:
+        """Smoothed along each column, over about a slab."""
+        near = np.exp(-0.5 * (self.apart_mm / _EVEN_MOTION_MM) ** 2)
+        return (values * self.weight) @ near / (self.weight @ near + 1e-9)
+
     def shading(self, jacobian: Array) -> Shading | None:
         """The shading that the densities show beside this Jacobian."""
         used = self.weight > 0
@@ -134,52 +150,58 @@ class Columns:
 
 def fitted_depths(columns: Columns) -> tuple[Depths, Shading | None]:
     """The depths, and the shading that must be taken out of the densities before they can be a witness."""
-    weight, used, step_mm = columns.weight, columns.weight > 0, columns.cell_mm
+    weight, step_mm = columns.weight, columns.cell_mm
     heights_mm = columns.exhale_mm, columns.inhale_mm
-    starts_mm = [float(heights[used].min()) - 2 * step_mm for heights in heights_mm]
-    count = max(int(np.ptp(heights[used]) / step_mm) for heights in heights_mm) + 6
+    starts_mm = [float(heights[weight > 0].min()) - 2 * step_mm for heights in heights_mm]
+    count = max(int(np.ptp(heights[weight > 0]) / step_mm) for heights in heights_mm) + 6
     (b, b_slope), (a, a_slope) = (
         _splines((heights - start) / step_mm, count) for heights, start in zip(heights_mm, starts_mm, strict=True)
     )
+    # Each `..._of` is the matrix that gives a quantity from the knots of `a - 1` and of `b`.
     depth_of = np.concatenate([a, -b], axis=-1)
-    slope_of = np.concatenate([a_slope * columns.jacobian[..., None].astype(np.float32), -b_slope], axis=-1) / step_mm
-    mean_depth_of = np.tensordot(weight, depth_of, 2) / weight.sum()
+    mean_depth_of = np.tensordot(weight.astype(np.float32), depth_of, 2) / weight.sum()
+    slope_of = np.concatenate([a_slope * columns.jacobian[..., None].astype(np.float32), -b_slope], axis=-1)
+    # The Jacobian's noise is in that matrix and in the misfit alike, and least squares would shrink it by a false
+    # trend in the depths. With the mean Jacobian in its place, the matrix serves as an instrumental variable.
+    steady_slope_of = np.concatenate([a_slope * np.float32(np.average(columns.jacobian, weights=weight)), -b_slope], -1)
+    travel_mm = columns.along(columns.slices.travel_mm(*heights_mm))
 
-    apart_mm = np.abs(np.subtract.outer(*[np.arange(weight.shape[1]) * step_mm / columns.size] * 2))
-    near = np.exp(-0.5 * (apart_mm / _EVEN_MOTION_MM) ** 2)
-    drift = (1 + np.sqrt(3) * apart_mm / _DRIFT_MM) * np.exp(-np.sqrt(3) * apart_mm / _DRIFT_MM)
-    travel, total = (columns.slices.travel_mm(*heights_mm) * weight) @ near, weight @ near + 1e-9
-
-    knots = np.zeros(2 * count)
-    jacobian = columns.jacobian
+    knots, unevenness, jacobian = np.zeros(2 * count), 1.0, columns.jacobian
     for _ in range(_ROUNDS):
-        shading = columns.shading(jacobian)
-        by_density = columns.by_density(jacobian, shading)
-        even_motion = _even_motion(travel, ((1 + depth_of @ knots) * weight) @ near, total)
-        excess_of = slope_of * even_motion[..., None].astype(np.float32)
-
-        misfit = (jacobian - by_density) * used
-        slow = (misfit * weight) @ near / total
-        noise = max(_spread(((misfit - slow) * np.sqrt(weight))[used]), _LEAST_NOISE)
-        across = slow - (slow * weight).sum(axis=0) / (weight.sum(axis=0) + 1e-9)  # which no slab can cause
-        variance = (1 + weight * ((misfit - slow) / noise) ** 2 / 6) / (weight + 1e-6)  # outliers count less
-        errors = max(_DRIFT, (_spread(across[used]) / noise) ** 2) * drift + variance[..., None] * np.eye(len(drift))
-        weighted = (np.linalg.inv(errors).astype(np.float32) @ excess_of).reshape(-1, len(knots))
-        trust = _INDEPENDENT / noise**2
-        normal = trust * (weighted.T @ excess_of.reshape(weighted.shape))
-        normal = normal + _prior(knots, step_mm / columns.size) + 1e5 * np.outer(mean_depth_of, mean_depth_of)
-        knots = np.linalg.solve(normal, trust * (((columns.jacobian - by_density) * used).ravel() @ weighted))
-        jacobian = columns.jacobian - excess_of @ knots
+        by_density = columns.by_density(jacobian, columns.shading(jacobian))
+        even_motion = travel_mm / np.maximum(columns.along(1 + depth_of @ knots.astype(np.float32)), SHALLOWEST)
+        per_knot = (even_motion / step_mm).astype(np.float32)[..., None]
+        excess_of = slope_of * per_knot
+        weighted = (_precision(columns, jacobian - by_density) @ (steady_slope_of * per_knot)).reshape(-1, 2 * count)
+        normal = (weighted.T @ excess_of.reshape(weighted.shape)).astype(float)
+        right = ((columns.jacobian - by_density) * (weight > 0)).ravel() @ weighted
+        for _ in range(_ROUNDS + 1):  # MacKay's update of a prior's width: an even breath ends with no depths at all
+            prior = _prior(knots / unevenness, step_mm / columns.size) / unevenness**2
+            covariance = np.linalg.inv(normal + prior + 1e5 * np.outer(mean_depth_of, mean_depth_of))
+            knots = covariance @ right
+            measured = max((covariance * normal.T).sum(), 1e-9)
+            unevenness = float(np.clip(unevenness * np.sqrt(knots @ prior @ knots / measured), *_UNEVENNESS))
+        jacobian = columns.jacobian - excess_of @ knots.astype(np.float32)
 
     table = _splines(np.arange(1, count - 2, 1 / _TABLE_STEPS), count)[0]
     inhale, exhale = (table @ part.astype(np.float32) for part in np.split(knots, 2))
     first_mm = starts_mm[0] + step_mm, starts_mm[1] + step_mm
-    return Depths(columns.slices, first_mm, step_mm / _TABLE_STEPS, exhale, inhale), columns.shading(jacobian)
+    depths = Depths(columns.slices, first_mm, step_mm / _TABLE_STEPS, exhale, inhale, unevenness * _SPREADS[0])
+    return depths, columns.shading(jacobian)
 
 
-def _even_motion(travel: Array, depth: Array, weight: Array) -> Array:
-    """From local sums of the three."""
-    return travel / (np.maximum(depth, 0.2 * weight) + 1e-9)
+def _precision(columns: Columns, misfit: Array) -> Array:
+    """`[column, cell, cell]`: the inverse covariance of the errors, which are noise and a slow drift along a column."""
+    weight, used = columns.weight, columns.weight > 0
+    slow = columns.along(misfit)
+    fast = (misfit - slow) * np.sqrt(weight)
+    noise = max(_spread(fast[used]), _LEAST_NOISE)
+    across = slow - (slow * weight).sum(axis=0) / (weight.sum(axis=0) + 1e-9)  # which no slab can cause
+    variance = (1 + (fast / noise) ** 2 / 6) / (weight + 1e-6)  # outliers count less
+    apart = np.sqrt(3) * columns.apart_mm / _DRIFT_MM
+    drift = max(1, (_spread(across[used]) / noise) ** 2) * (1 + apart) * np.exp(-apart)  # Matérn's covariance
+    covariance = drift + variance[..., None] * np.eye(len(drift))
+    return (np.linalg.inv(covariance) * (_INDEPENDENT / noise**2)).astype(np.float32)
 
 
 def _spread(values: Array) -> float:

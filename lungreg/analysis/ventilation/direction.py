@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lungreg.analysis.checks.match import Lungs, Overlap
+from lungreg.analysis.checks.lungs import Lungs
+from lungreg.analysis.checks.match import Overlap
 from lungreg.errors import InputError
 from lungreg.geometry.field import Field
 from lungreg.geometry.volume import Volume

@@ -40,9 +40,8 @@ class Evened:
         if slips:
             heights_mm = slices.heights_mm(pair.grid)
             for slip in slips:
-                doubled_mm = max(slip.rise_mm, 0)
                 apart_mm = np.abs(heights_mm[slip.in_inhale] - slip.height_mm)
-                pair = pair.without(apart_mm < doubled_mm + _SLIP_MM * pair.size)
+                pair = pair.without(apart_mm < abs(slip.rise_mm) + _SLIP_MM * pair.size)
         evened = cls._as_measured(pair, slices)
         columns = Columns.of(evened.coarse, slices)
         if columns is None:

@@ -13,8 +13,9 @@ from lungreg.analysis.ventilation.slices import Slices, heights_along
 
 MAP_CHECKS = BALANCE, BANDS, AGREEMENT = "Volume balance", "Bands", "Motion and density"
 
-MOST_BANDS = 0.28
-MOST_CONTRADICTION = 0.35
+MOST_BANDS = 0.3
+MOST_CONTRADICTION = {0.0: 0.05, 0.25: 0.35}
+"""By the correlation: lung whose two maps have nothing in common may differ in less of it."""
 _IMBALANCE_OF_BREATH, _IMBALANCE_OF_LUNGS = 0.3, 0.03  # the second is what two masks may differ by unaided
 _RANKED_VOXELS = 20_000
 _SLICE_MM = 4.0
@@ -54,7 +55,7 @@ def check_balance(exhale_ml: float, inhale_ml: float, jacobian_sum_ml: float, ma
     miss_ml = abs(jacobian_sum_ml - breath_ml)
     limit_ml = max(_IMBALANCE_OF_BREATH * breath_ml, _IMBALANCE_OF_LUNGS * exhale_ml)
     finding = f"The lungs gain {format_ml(breath_ml)} ml by {masks} and {format_ml(jacobian_sum_ml)} ml by the motion."
-    return at_most(BALANCE, miss_ml, limit_ml, finding, "The motion or one of the masks is wrong.")
+    return at_most(BALANCE, miss_ml, limit_ml, finding, "The motion or one of the masks is wrong.", unit="ml")
 
 
 def check_bands(consistency: Consistency, is_breath_hold: bool) -> Check:
@@ -63,12 +64,12 @@ def check_bands(consistency: Consistency, is_breath_hold: bool) -> Check:
         return Check(BANDS, "not assessed", "A breath this deep was held, so its scans have no slabs.")
     finding = f"Slice by slice, motion and density differ by {consistency.bands:.0%} of the mean ventilation."
     return at_most(
-        BANDS, consistency.bands, MOST_BANDS, finding, "The map has bands that come from the scanner's slabs."
+        BANDS, consistency.bands, MOST_BANDS, finding, "The map has bands that come from the scanner's slabs.", unit="%"
     )
 
 
 def check_agreement(consistency: Consistency, reads_density: bool) -> Check:
-    """Evenly ventilated lungs give no correlation to speak of, so it is the difference that decides."""
+    """Evenly ventilated lungs give no correlation to speak of, so a low one fails only with a large difference."""
     finding = (
         f"Motion and density rank the lung alike at {consistency.correlation:.2f}, and differ by more than the mean "
         f"ventilation in {consistency.contradicted:.0%} of it."
@@ -76,7 +77,8 @@ def check_agreement(consistency: Consistency, reads_density: bool) -> Check:
     if not reads_density:
         return Check(AGREEMENT, "not assessed", f"{finding} This map does not rest on the densities.")
     failure = "They contradict each other: the densities are not comparable, or the registration is wrong."
-    return at_most(AGREEMENT, consistency.contradicted, MOST_CONTRADICTION, finding, failure)
+    limit = np.interp(consistency.correlation, list(MOST_CONTRADICTION), list(MOST_CONTRADICTION.values()))
+    return at_most(AGREEMENT, consistency.contradicted, float(limit), finding, failure, unit="%")
 
 
 def format_ml(volume_ml: float) -> str:

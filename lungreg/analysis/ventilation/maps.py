@@ -23,6 +23,7 @@ from lungreg.settings.maps import MAPS, MapSettings
 
 _WITNESS_MM = 9.0  # the smoothing at which motion and density are compared
 _FINE_MM = 6.0  # less smoothing than this needs the pair's own voxels
+_UNEVEN = 0.01, 0.02  # between these spreads of the depths, a scan begins to count as made of slabs
 _FULL_DEPTH = 0.7  # from which on a breath is as good as any
 _LEAST_RELIABILITY = 0.01  # 0 is kept for lung that is unknown
 
@@ -134,8 +135,9 @@ class Mapper:
             depth = resample(Volume(np.full(samples.grid.shape, means.density_depth, np.float32), samples.grid), grid)
             return Volume(labels / depth.voxels, grid), Volume(((1 + labels) / self._applied - 1) / depth.voxels, grid)
         values, uncorrected = (_FORMULAS[name](means.corrected(ratio)) for ratio in (self._applied, 1.0))
-        if name == "combined" and self.evened.depths:
-            correction = witnesses.correction()
+        unevenness = np.interp(self.evened.depths.spread, _UNEVEN, (0, 1)) if self.evened.depths else 0
+        if name == "combined" and unevenness > 0:
+            correction = np.float32(unevenness) * witnesses.correction()
             if smoothing_mm > witness_mm:
                 weight, more_mm = Volume(lung.coarse.moving, samples.grid), np.sqrt(smoothing_mm**2 - witness_mm**2)
                 correction = SmoothingInside(weight, more_mm, lung.matched.size)(correction)

@@ -16,7 +16,7 @@ from lungreg.geometry.volume import Volume
 _COARSE_MM = 4.2  # at most
 _COARSENING_BLUR = 0.33  # the variance, in coarse voxels, that the way to the coarse grid and back adds
 _LEAST_AIR = 0.05
-_SHALLOWEST = 0.2  # no depth of breath that is divided by counts as less
+SHALLOWEST = 0.2  # no depth of breath that is divided by counts as less
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +69,7 @@ class Samples:
         means = Means(moving(self.jacobian), readable(self.exhale), readable(self.inhale))
         if self.depth is None:
             return means
-        motion_depth, density_depth = (np.maximum(mean(self.depth), _SHALLOWEST) for mean in (moving, readable))
+        motion_depth, density_depth = (np.maximum(mean(self.depth), SHALLOWEST) for mean in (moving, readable))
         return replace(means, motion_depth=motion_depth, density_depth=density_depth)
 
 
@@ -89,7 +89,7 @@ class Means:
         if isinstance(self.density_depth, float):
             return Means(self.jacobian, self.exhale, inhale)
         growth = 1 + Means(self.jacobian, self.exhale, inhale).by_density / self.density_depth
-        inhale = np.where(inhale > LEAST_TISSUE, self.exhale / np.maximum(growth, _SHALLOWEST), inhale)
+        inhale = np.where(inhale > LEAST_TISSUE, self.exhale / np.maximum(growth, SHALLOWEST), inhale)
         return Means(1 + self.by_motion / self.motion_depth, self.exhale, inhale)
 
     @cached_property

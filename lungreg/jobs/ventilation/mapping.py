@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import fields, replace
 
-from lungreg.analysis.checks.match import Lungs
+from lungreg.analysis.checks.lungs import Lungs
 from lungreg.analysis.checks.registration import check_breath
 from lungreg.analysis.checks.sorting import SORTING, slab_boundaries
 from lungreg.analysis.checks.verdict import Check
-from lungreg.analysis.ventilation.boundaries import slips_among
+from lungreg.analysis.ventilation.boundaries import Jumps, judged_jumps
 from lungreg.analysis.ventilation.contrast import enhanced_phase
 from lungreg.analysis.ventilation.evening import BREATH_HOLD
 from lungreg.analysis.ventilation.map_checks import check_agreement, check_balance, check_bands, format_ml
 from lungreg.analysis.ventilation.maps import Mapper
 from lungreg.analysis.ventilation.pair import Matched, covered_ml
-from lungreg.analysis.ventilation.slices import Slip
 from lungreg.errors import InputError
 from lungreg.features.lung_masks import lung_masks, volume_ml
 from lungreg.geometry.field import Motion
@@ -69,8 +68,8 @@ def mapped(
             option="contrast",
         )
     is_broken = any(check.name == SORTING and check.status == "fail" for check in motion.checks)
-    slips = _slips(breath, pair) if is_broken and settings.even_breathing else []
-    mapper = Mapper(whole, settings, slips)
+    jumps = _jumps(breath, pair) if is_broken and settings.even_breathing else Jumps()
+    mapper = Mapper(whole, settings, jumps.slips)
     name = job.map or (DEFAULT_MAP if not contrast and _is_usual(mapper.mass_ratio) else MOTION_ONLY_MAP)
     kind = map_kind(name)
     drawn = mapper.map(name, breath.lungs[0], motion.seed, motion.maps[JOINT_LABELS] if job.is_joint else None)
@@ -99,7 +98,7 @@ def mapped(
         shading_hu=round(mapper.evened.shading.strength_hu, 1) if mapper.evened.shading else 0.0,
         phases_used=phases_used,
     )
-    is_allowed_for = is_broken and bool(depths) and not slips
+    is_allowed_for = jumps.are_breaths and bool(depths)
     checks = [
         *(_allowed_for(check) if is_allowed_for and check.name == SORTING else check for check in motion.checks),
         check_breath(exhale_ml, inhale_ml),
@@ -129,16 +128,16 @@ def _contrast(chosen: str, breath: Breath, pair: Matched) -> str | None:
     return enhanced_phase(pair, (states_contrast(breath.scans[0]), states_contrast(breath.scans[1])))
 
 
-def _slips(breath: Breath, pair: Matched) -> list[Slip]:
-    parts = parallel_map(lambda side: Lungs.of(*side), zip(breath.scans, breath.lungs, strict=True))
-    return slips_among([slab_boundaries(part.hu, part.inside, pair.size) for part in parts], pair)
+def _jumps(breath: Breath, pair: Matched) -> Jumps:
+    parts = parallel_map(lambda side: Lungs.of(*side, size=pair.size), zip(breath.scans, breath.lungs, strict=True))
+    return judged_jumps([slab_boundaries(part.hu, part.inside, pair.size) for part in parts], pair)
 
 
 def _allowed_for(sorting: Check) -> Check:
     """The transform rightly follows a change in the depth of breath, and the map is corrected for it."""
     finding = sorting.message.partition(". ")[0]
     message = f"{finding}. Uneven breathing explains it, and the map allows for that."
-    return Check(SORTING, "pass", message, sorting.value, note=message)
+    return Check(SORTING, "pass", message, sorting.value, note=message, unit=sorting.unit)
 
 
 def _volumes_ml(scans: Sequence[Scan], lungs: Sequence[Volume], motion: Motion, size: float) -> list[float]:
