@@ -105,6 +105,14 @@ def test_a_whole_body_label_map_gives_only_its_lobes(thorax, lobes, result, tmp_
     assert "Label 13 is the right middle lobe" in lobe_sources(found)
 
 
+def test_lobes_that_lost_their_place_are_refused_but_not_a_zone_or_a_lobe_on_another_grid(thorax, lobes, result):
+    with pytest.raises(InputError, match="does not lie on the lungs"):
+        load_lobes(Volume(lobes[0].voxels, thorax.grid.shifted((60, 45, 50))), result)
+    slab = Volume(thorax.grid.points_mm()[..., 2] > 40, thorax.grid)
+    assert list(load_lobes({"Apex": slab}, result)) == ["Apex"]
+    assert list(load_lobes({"RLL": Volume(lobes[0].voxels == 5, thorax.grid.shifted(1))}, result)) == [LOBES[4]]
+
+
 def test_a_folder_may_hold_other_organs_an_empty_lobe_and_the_other_scans_lobes(thorax, lobes, result, tmp_path):
     for name, mask in as_segments(relabelled(lobes[1], (1, 2, 3, 0, 5)), TOTAL_SEGMENTATOR).items():
         mask.save(tmp_path / f"{name}.nii.gz")

@@ -35,6 +35,7 @@ from lungreg.results.registration import Registration
 
 _CLEARLY_BETTER = 0.01  # in Dice
 _IN_LUNG = 0.5  # the share of a segment that makes it a part of the lungs, and not an organ beside them
+_WELL_IN_LUNG = 0.75
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,11 +55,28 @@ class _Drawing:
         drawing = cls(segmentation.what, parts, lungs, inside)
         if not any(found.any() for side in inside for found in side.values()):
             raise InputError(f"{segmentation.what} lies outside the lungs. Does it belong to another scan?")
+        is_own = all(scan.grid.continued(part.grid.corners_mm()).matches(part.grid) for part in parts.values())
+        if not is_own and not any(drawing.lies_on(side) for side in (0, 1)):
+            raise InputError(
+                f"{segmentation.what} does not lie on the lungs. Does it belong to another scan, or has it lost its "
+                "spacing or position?"
+            )
         return drawing
 
-    def in_lungs(self, side: int) -> list[str]:
+    def lies_on(self, side: int) -> bool:
+        """Whether the segments cover the lungs, or lie in them. Beside lobes, other organs may lie anywhere."""
+        inside, within = self.inside[side], self.in_lungs(side, _WELL_IN_LUNG)
+        names = [name for name, part in self.parts.items() if part.voxels.any()]
+        names = [name for name in names if lobe_called(name)] or names
+
+        def covered(names: list[str]) -> float:
+            return float(np.mean(np.any([inside[name] for name in names], axis=0)))
+
+        return covered(names) >= _WELL_IN_LUNG or covered(within) >= _IN_LUNG or set(names) <= set(within)
+
+    def in_lungs(self, side: int, share: float = _IN_LUNG) -> list[str]:
         found_ml = {name: found.sum() * self.lungs[side].point_ml for name, found in self.inside[side].items()}
-        return [name for name, part in self.parts.items() if found_ml[name] > _IN_LUNG * volume_ml(part)]
+        return [name for name, part in self.parts.items() if found_ml[name] > share * volume_ml(part)]
 
     def fit(self, side: int) -> float:
         """The Dice of the lobes with a scan's lungs. Other organs in the file do not count."""
