@@ -47,7 +47,14 @@ class MapImage:
     """The CT that was exported with it, in the same frame of reference."""
 
 
-def read_map(source: Source, name: str) -> MapImage:
+def read_map(source: Source | MapImage, name: str) -> MapImage:
+    image = source if isinstance(source, MapImage) else _read(source, name)
+    if image.dicom.get("Modality") == "CT" or np.mean(image.volume.voxels < AIR_HU / 2) > 0.05:
+        raise InputError(f"{image.what} is a CT. A map of ventilation is needed.")
+    return image
+
+
+def _read(source: Source, name: str) -> MapImage:
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     if path and is_dicom_source(path):
         source = series_meant(path, name, functional=True)
@@ -59,9 +66,6 @@ def read_map(source: Source, name: str) -> MapImage:
             [one for one in beside if one.modality == "CT" and one.tags.get("FrameOfReferenceUID") == frame]
         )
         image = replace(image, dicom=source.identity, ct=cts[0] if len(cts) == 1 else None)
-    values = image.volume.voxels
-    if image.dicom.get("Modality") == "CT" or np.mean(values < AIR_HU / 2) > 0.05:
-        raise InputError(f"{image.what} is a CT. A map of ventilation is needed.")
     return image
 
 

@@ -20,7 +20,7 @@ from lungreg.version import VERSION
 
 _LISTED_DOSES = 4  # on the first page
 _ISODOSES_GY = (5, 20, 40, 60)
-_FAINT = 0.03  # of the colour scale
+_FAINT = 0.1  # of the colour scale
 _SPREAD = (
     "± is how far a figure moves if every point is off by the registration's uncertainty, all up or all down the "
     "dose's slope. It is an estimate, and no bound."
@@ -38,7 +38,8 @@ def accumulation_page(result: Accumulation, uids: Mapping[str, str], patient: st
         "Both lungs, as found on the CT", (Column("region", ""), *tables[0].columns[1:]), lungs, _SPREAD
     )
     steep = "Large where the registration is unsure and the dose is steep. An estimate, and no bound."
-    details: list[Part] = [_dose(views, "How far the sum could be off", steep, result.uncertainty)]
+    spread = _dose(views, "How far the sum could be off", steep, result.uncertainty)
+    details: list[Part] = []
     if result.eqd2:
         details.append(_dose(views, tables[-1].title, "Each course is converted before the sum.", result.eqd2))
     details += [band_plot(result.histogram), *(replace(table, note=_SPREAD) for table in tables if len(table.rows) > 1)]
@@ -52,9 +53,9 @@ def accumulation_page(result: Accumulation, uids: Mapping[str, str], patient: st
     return Page(
         title="Dose accumulation report",
         patient=patient,
-        checks={"Registrations, at their worst": result.checks},
+        checks={"Worst registration": result.checks},
         used=[("CT of the sum", scan_line(result.ct)), *listed],
-        key_parts=[views.outlined(summed, isodose_lines(result.dose, _ISODOSES_GY)), key_figures],
+        key_parts=[views.outlined(summed, isodose_lines(result.dose, _ISODOSES_GY)), spread, key_figures],
         uids=uids,
         sections={"The sum": details, "The doses": registrations},
         settings=[*sections.method(result.settings), *sections.versions({"lungreg": VERSION})],

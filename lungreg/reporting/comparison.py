@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from lungreg.analysis.table import Column, Table
-from lungreg.analysis.ventilation.agreement import ZONE_PERCENT
+from lungreg.geometry.grid import Array
 from lungreg.geometry.resample import resample
+from lungreg.geometry.segment import scattered
+from lungreg.geometry.volume import Volume
 from lungreg.reporting import sections
 from lungreg.reporting.page import Page, Part, Rows
-from lungreg.reporting.pictures import Scale, Views, isodose_lines, round_up
+from lungreg.reporting.pictures import Scale, Views, centre_of, isodose_lines, round_up
 from lungreg.reporting.plots import joint_plot, response_plot
 from lungreg.reporting.provenance import dose_line, map_line, scan_line, scan_rows
 from lungreg.results.comparison import Comparison
@@ -20,13 +21,17 @@ _PLOTTED_VOXELS = 100_000
 
 def comparison_page(comparison: Comparison, patient: str = "") -> Page:
     result, dose, second = comparison.result, comparison.dose, comparison.second_map
-    views = Views(result.exhale, comparison.lungs)
+    views = Views(result.exhale, comparison.lungs, _most_dosed_mm(comparison))
     every = len(comparison.values[0]) // _PLOTTED_VOXELS + 1
     top = round_up(np.percentile(comparison.values[0][::every], 99))
     scale = Scale("turbo", 0, top, "ml" * result.kind.is_amount)
-    diverging = Scale("RdBu", -top / 2, top / 2, scale.unit)
+    diverging = Scale("RdYlBu", -top / 2, top / 2, scale.unit)
     change = views.map(
-        "Change", "The second map minus the first. Red is a loss.", comparison.change, diverging, masked=True
+        "Change",
+        "The second map minus the first. Red is a loss, and yellow no change.",
+        comparison.change,
+        diverging,
+        masked=True,
     )
     if dose:
         coarse = result.exhale.grid.respaced(np.maximum(result.exhale.grid.spacing_mm, 3))
@@ -52,7 +57,7 @@ def comparison_page(comparison: Comparison, patient: str = "") -> Page:
         warning="Do not rely on these figures.",
         checks=comparison.check_groups,
         used=_used(comparison),
-        key_parts=[change, _figures(comparison)],
+        key_parts=[change, comparison.agreement],
         sections={"The maps": maps, "Dose response": by_dose},
         settings=sections.settings(result),
     )
@@ -77,21 +82,9 @@ def _used(comparison: Comparison) -> Rows:
     return rows
 
 
-def _figures(comparison: Comparison) -> Table:
-    figures = comparison.measured
-    columns = {
-        Column("region", "Region"): ["Lung known in both"],
-        Column("volume_ml", "Volume", "ml", 0): [figures.compared_ml],
-        Column("spearman", "Spearman", decimals=3): [figures.spearman],
-        Column("dice_high", "Dice, high zones", decimals=3): [figures.dice_high],
-        Column("dice_low", "Dice, low zones", decimals=3): [figures.dice_low],
-    }
-    if figures.change_above_20_gy_percent is not None:
-        columns[Column("change", "Change at 20 Gy or more", "%")] = [figures.change_above_20_gy_percent]
-    note = (
-        f"The zones are each map's top and bottom {ZONE_PERCENT:g}%. The first map was smoothed by a Gaussian of "
-        f"σ = {figures.first_smoothing_mm:g} mm and the second by σ = {figures.second_smoothing_mm:g} mm, inside "
-        f"the lungs (normalised convolution), which brings both to σ = {figures.smoothing_mm:.3g} mm. Depth of breath: "
-        f"the second map was divided by {figures.breath_scale:.3g}, {comparison.scaling[1]}."
-    )
-    return Table.of("Agreement", columns, note)
+def _most_dosed_mm(comparison: Comparison) -> Array | None:
+    if not comparison.dose:
+        return None
+    dose_gy, lungs = comparison.dose.values_gy, comparison.lungs
+    highest = scattered(dose_gy >= 0.8 * dose_gy.max(), np.flatnonzero(lungs.voxels), lungs.grid)
+    return centre_of(Volume(highest, lungs.grid))

@@ -80,6 +80,7 @@ def response_plot(table: Table) -> Plot:
     axes = _axes("Dose (Gy)", "Change in function (%)")
     axes.axhline(0, color="black", linewidth=0.8)
     axes.bar(table.column(table.columns[0].key), table.column("change_percent"), color=_BLUE, zorder=2)
+    axes.set_ylim(min(axes.get_ylim()[0], -20), max(axes.get_ylim()[1], 10))
     return Plot("Change in function by dose", _finished(axes))
 
 

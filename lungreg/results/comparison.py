@@ -15,6 +15,7 @@ from lungreg.analysis.regions.functional import percentile_ranks
 from lungreg.analysis.regions.sums import REGION, Regions
 from lungreg.analysis.table import Column, Table, ratio
 from lungreg.analysis.ventilation.agreement import (
+    ZONE_PERCENT,
     Agreement,
     breath_scale,
     change_columns,
@@ -136,6 +137,27 @@ class Comparison:
     def figures(self) -> Summary:
         """`measured` by name."""
         return {name: value and round(float(value), 4) for name, value in asdict(self.measured).items()}
+
+    @cached_property
+    def agreement(self) -> Table:
+        figures = self.measured
+        columns = {
+            Column("region", "Region"): ["Lung known in both"],
+            Column("volume_ml", "Volume", "ml", 0): [figures.compared_ml],
+            Column("spearman", "Spearman", decimals=3): [figures.spearman],
+            Column("dice_high", "Dice, high zones", decimals=3): [figures.dice_high],
+            Column("dice_low", "Dice, low zones", decimals=3): [figures.dice_low],
+        }
+        if figures.change_above_20_gy_percent is not None:
+            columns[Column("change", "Change at 20 Gy or more", "%")] = [figures.change_above_20_gy_percent]
+        note = (
+            f"The zones are each map's top and bottom {ZONE_PERCENT:g}%. Both maps were brought to a resolution of "
+            f"σ = {figures.smoothing_mm:.3g} mm, by a further Gaussian of σ = {figures.first_smoothing_mm:g} mm for "
+            f"the first and σ = {figures.second_smoothing_mm:g} mm for the second, inside the lungs (normalised "
+            f"convolution). For the depth of breath, the second was divided by {figures.breath_scale:.3g}, "
+            f"{self.scaling[1]}."
+        )
+        return Table.of("Agreement", columns, note)
 
     @cached_property
     def regions(self) -> Table:

@@ -148,6 +148,7 @@ class Phases:
             "passed": self.passed,
             "method": first.settings.method,
             "preset": first.settings.preset,
+            "settings": asdict(first.settings),
             "versions": first.versions,
             **self.cycle.summary,
             "reference": self.labels[self.reference],

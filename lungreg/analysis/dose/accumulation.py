@@ -13,9 +13,10 @@ from lungreg.geometry.field_algebra import move_points
 from lungreg.geometry.grid import Array
 from lungreg.geometry.resample import sample
 from lungreg.geometry.volume import Volume
+from lungreg.kernels.threads import parallel_map
 from lungreg.settings.functional import LEVELS_GY
 
-_SLAB_VOXELS = 200_000
+_SLAB_VOXELS = 50_000
 _BINS_PER_GY = 10
 _NEAR_MAXIMUM = 0.98
 
@@ -34,13 +35,16 @@ def dose_spread(dose: Volume, field: Field, doubt_mm: Volume) -> Array:
     lit = doubt_mm.voxels > 0
     slopes = _slopes(dose)
     index = np.argwhere(lit)
-    for first in range(0, len(index), _SLAB_VOXELS):
+
+    def fill(first: int) -> None:
         where = tuple(index[first : first + _SLAB_VOXELS].T)
         points_mm = move_points(field, grid.to_mm(np.stack(where[::-1], axis=-1)))
         uphill = np.stack([sample(slope, points_mm) for slope in slopes], axis=-1) @ dose.grid.mm_to_index[:3, :3]
         uphill *= (doubt_mm.voxels[where] / np.maximum(np.linalg.norm(uphill, axis=1), 1e-9))[:, None]
         here, up, down = (sample(dose, points_mm + side * uphill) for side in (0, 1, -1))
         spread_gy[where] = np.maximum(np.abs(up - here), np.abs(down - here)) * dose.grid.contains(points_mm)
+
+    parallel_map(fill, range(0, len(index), _SLAB_VOXELS))
     return spread_gy
 
 

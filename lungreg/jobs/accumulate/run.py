@@ -33,6 +33,7 @@ from lungreg.jobs.given_result import is_same
 from lungreg.jobs.register.run import register_scans
 from lungreg.kernels.threads import side_by_side
 from lungreg.progress import Progress
+from lungreg.reporting import while_loading
 from lungreg.reporting.provenance import dose_line, scan_line
 from lungreg.results.accumulation import LUNGS, Accumulation, AddedDose
 from lungreg.results.case import series_uid
@@ -100,6 +101,10 @@ class _Warper:
 
 
 def run(job: AccumulateJob, progress: Progress) -> Accumulation:
+    return while_loading(lambda: _summed(job, progress)) if job.output else _summed(job, progress)
+
+
+def _summed(job: AccumulateJob, progress: Progress) -> Accumulation:
     progress.report(0, "Reading")
     rows = read_rows(job.table)
     if job.alpha_beta is not None and not rows[0].fractions:

@@ -31,6 +31,7 @@ from lungreg.jobs.planning.planning_ct import read_planning_ct
 from lungreg.jobs.planning.recall import Recall
 from lungreg.kernels.threads import parallel_map, side_by_side
 from lungreg.progress import Progress
+from lungreg.reporting import while_loading
 from lungreg.results.case import Case, case_of, home_of
 from lungreg.results.comparison import Comparison, PlacedDose
 from lungreg.results.format import SUMMARY
@@ -41,6 +42,10 @@ from lungreg.results.ventilation import Ventilation
 
 
 def run(job: CompareJob, progress: Progress) -> Comparison:
+    return while_loading(lambda: _compared(job, progress)) if job.output else _compared(job, progress)
+
+
+def _compared(job: CompareJob, progress: Progress) -> Comparison:
     progress.report(0, "Reading")
     result, (second_result, given_ct) = _ventilation(job.loaded, "first"), _second(job)
     for home in filter(None, (home_of(one) for one in (result, second_result) if one)):
@@ -94,8 +99,8 @@ def run(job: CompareJob, progress: Progress) -> Comparison:
         check_groups={
             "The first result": result.checks,
             "The second result": second_result.checks if second_result else [],
-            "The second map on the first": [*named, *second.checks, check_reach(second, lungs)],
-            "The planning CT on the first": dose_checks,
+            "Second map to first": [*named, *second.checks, check_reach(second, lungs)],
+            "Planning CT to first": dose_checks,
         },
     )
     _ = comparison.measured  # maps that cannot be scaled are refused here
