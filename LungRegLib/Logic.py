@@ -12,6 +12,8 @@ from lungreg.geometry.field import Field
 from lungreg.jobs.option import FileName
 from LungRegLib import Outputs, Views
 from LungRegLib.Inputs import partsOf
+from LungRegLib.Jobs.Case import rememberCase, withCase
+from LungRegLib.Jobs.FollowUp import FollowUpCalls
 from LungRegLib.Nodes import Points, Transforms
 from LungRegLib.Nodes.Scene import Node
 from LungRegLib.Nodes.Volumes import Part, split
@@ -21,7 +23,7 @@ from LungRegLib.Request import Request
 from LungRegLib.Result import Result
 
 
-class Logic(ScriptedLoadableModuleLogic):
+class Logic(FollowUpCalls, ScriptedLoadableModuleLogic):
     """Each job waits for its result while the application keeps answering, and takes `progress=callback(share, stage)`.
 
     The options are those of the engine's function, in camelCase: `planning_ct` is `planningCT`.
@@ -69,15 +71,17 @@ class Logic(ScriptedLoadableModuleLogic):
     def apply(self, result: Result, item: Node, *, to: str, **options: Any) -> Job:
         """Warp a volume, label map, segmentation, dose, point list or curve onto a scan, and give the new node.
 
-        `to` is "fixed" or "moving"; for a ventilation result also "exhale" or "inhale".
+        `to` is "fixed" or "moving"; for a ventilation result also "exhale" or "inhale". In a result of `phases`, `to`
+        and `fromPhase` are each a phase's label, "exhale", "inhale", "reference" or "mid-position".
         """
         kind = "labels" if isinstance(item, slicer.vtkMRMLLabelMapVolumeNode) else None
         request = Request("apply", {"result": result, "item": item, "to": to, "kind": kind, **options})
-        if {result.movingToFixed, result.fixedToMoving} & set(Transforms.parentsOf(item)):
+        if {result.movingToFixed, result.fixedToMoving, result.playingTransform} & set(Transforms.parentsOf(item)):
             raise InputError(f'"{item.GetName()}" lies under a transform of this result, and would be moved twice.')
         labels = Points.labelsOf(item) if isinstance(item, slicer.vtkMRMLMarkupsNode) else []
-        target = result.required("fixed" if to in ("fixed", "exhale") else "moving")
-        return request.start(lambda moved: Outputs.addMoved(moved, result, item, target, labels))
+        target = result.required("fixed" if result.transforms or to in ("fixed", "exhale") else "moving")
+        name = f"{item.GetName()} on {to if result.transforms else target.GetName()}"
+        return request.start(lambda moved: Outputs.addMoved(moved, result, item, target, labels, name))
 
     @blocking
     def field(self, result: Result, *, on: str, **options: Any) -> Job:
@@ -106,18 +110,22 @@ class Logic(ScriptedLoadableModuleLogic):
 
     @blocking
     def report(self, result: Result, path: FileName, **options: Any) -> Job:
-        """Write the printable HTML report, and give its `.path`, `.checks` and `.passed`."""
-        return Request("report", {"result": result, "output": path, **options}, withMaps=True).start(lambda page: page)
+        """Write the printable HTML report, and give its `.path`, `.checks`, `.passed` and `.uids`.
+
+        The result remembers the options. The next report and the export take over those that they are not given.
+        """
+        options = withCase(result, "report", options)
+        request = Request("report", {"result": result, "output": path, **options}, withMaps=True)
+        return request.start(lambda page: rememberCase(result, options, page))
 
     @blocking
-    def export(self, result: Result, folder: FileName, *, planningCT: Node, **options: Any) -> Job:
-        """Write DICOM for the planning system into a new folder, and give its `.files` and `.notes`.
+    def export(self, result: Result, folder: FileName, **options: Any) -> Job:
+        """Write DICOM for the planning system into a new folder, and give its `.files`, `.notes` and `.uids`.
 
         `planningCT` must have been loaded from DICOM. A failed check raises `FailedChecksError`.
         """
-        used = {name: value for name, value in options.items() if name not in ("lobes", "dose")}
-        request = Request("export", {"result": result, "output": folder, "planningCT": planningCT, **used})
-        return request.start(lambda written: written)
+        used = withCase(result, "export", {name: options[name] for name in options if name not in ("lobes", "dose")})
+        return Request("export", {"result": result, "output": folder, **used}).start(lambda written: written)
 
     @blocking
     def loadDemo(self) -> Job:

@@ -86,9 +86,8 @@ def _ventilation(result: Result, map: Answers.Map, name: str) -> Node:
 
 
 def addMoved(
-    moved: Volume | Array | dict[str, Segment], result: Result, item: Node, target: Node, labels: list[str]
+    moved: Volume | Array | dict[str, Segment], result: Result, item: Node, target: Node, labels: list[str], name: str
 ) -> Node:
-    name = f"{item.GetName()} on {target.GetName()}"
     if isinstance(moved, dict):
         return result.file(addSegmentation(moved, name, target))
     if not isinstance(moved, Volume):
@@ -169,6 +168,7 @@ def addPhases(answer: Answers.Cycle, given: Sequence[ChosenScan], sequence: Node
         Dicom.markCopy(sequence, [scan.origin for scan in scans])
     browser = browserOf(sequence) or addNode("vtkMRMLSequenceBrowserNode", result.name)
     result.refer("browser", browser)
+    result.remember(phaseValues=values)
     result.refer("playingScan", Sequences.play(sequence, browser))
     if not isGiven:
         Colours.setWindow(result.file(result.playingScan), *Colours.lungWindow(answer.verdict.storedRanges["fixed"]))

@@ -10,18 +10,21 @@ from typing import Any
 import slicer
 
 from lungreg.errors import InputError, LungRegError
-from lungreg.geometry.segment import Segment
+from lungreg.geometry.segment import Segment, unused_name
 from lungreg.jobs import job_class
 from lungreg.jobs.declaration import Registering
 from lungreg.jobs.option import Option, Takes
 from LungRegLib.Inputs import ChosenScan, partsOf
+from LungRegLib.Jobs.Cycle import shownCycle
 from LungRegLib.Nodes import Dicom, Points, Transforms
 from LungRegLib.Nodes.Scene import Node
 from LungRegLib.Nodes.Segmentations import everySegment, regionsFromNode, segmentNames, segmentsFromNode
 from LungRegLib.Nodes.Volumes import Part
-from LungRegLib.Process.Handover import ShownDose, ShownResult
+from LungRegLib.Process.Handover import ShownCycle, ShownDose, ShownResult
 from LungRegLib.Process.Job import Job, labelled
 from LungRegLib.Result import LOBE_ROLES, MAP_ROLES, Result
+
+_TAKE_PHASES = ("apply", "report", "export")
 
 
 def keywordOf(option: Option) -> str:
@@ -66,6 +69,10 @@ class Request:
             return [part and self._read(option, part, name) for part, name in zip(value, names, strict=True)]
         if value is None and (option.default is not MISSING or option.on_command != "argument"):
             return None
+        if option.name == "plans":
+            return _plans(value)
+        if option.name == "table" and isinstance(value, list | tuple):
+            return [_doseRow(row, number) for number, row in enumerate(value, 1)]
         if option.count == "many" and option.takes is not Takes.PHASES:
             parts = value if isinstance(value, list) or value == () else [value]
             return [self._read(option, part, option.words) for part in parts]
@@ -80,7 +87,7 @@ class Request:
                 self.scans[option.name] = [ChosenScan(one, f"phase {n}") for n, one in enumerate(partsOf(part), 1)]
                 return [scan.shown for scan in self.scans[option.name]]
             case Takes.MAP:
-                return ChosenScan(part, name).shown
+                return self._result(part) if isinstance(part, Result) else ChosenScan(part, name).shown
             case Takes.MASK | Takes.SEGMENTS:
                 return regionsFromNode(part, name)
             case Takes.STRUCTURES:
@@ -103,6 +110,8 @@ class Request:
         """Only those that the engine may choose, since a plan has dozens and each takes time to rasterise."""
         if not isinstance(node, slicer.vtkMRMLSegmentationNode):
             raise InputError("The structures must be a segmentation node.")
+        if not hasattr(self.kind, "tumour"):  # the job gives figures for each
+            return segmentsFromNode(everySegment(node), "the structures")
         named = [self._given.get(key) or () for key in ("tumour", "lungs")]
         asked = [name for names in named for name in ([names] if isinstance(names, str) else names)]
         names = segmentNames(node)
@@ -110,8 +119,10 @@ class Request:
         wanted = [*likely, *(name for name in asked if name.casefold() != "none")]
         return segmentsFromNode((node, wanted or list(names)), "the structures")
 
-    def _result(self, result: Result) -> ShownResult:
-        if not isinstance(result, Result) or result.transforms:
+    def _result(self, result: Result) -> ShownResult | ShownCycle:
+        if isinstance(result, Result) and result.transforms and self.name in _TAKE_PHASES:
+            return shownCycle(result)
+        if not isinstance(result, Result) or result.transforms or result.summedDose:
             raise InputError("This needs the result of `register` or `ventilation`.")
         volume = functools.partial(result.volume, later=self._checks)
         stems = (f"{role}_lobes" for role in result.summary["inputs"])
@@ -123,11 +134,29 @@ class Request:
             result.motion(),
             {role: volume(role) for role in ("ventilation", "reliability") if result.recall(role)} | lobes,
             {key: volume(role) for key, role in MAP_ROLES.items() if self._withMaps and getattr(result, role)},
+            result.recall("report"),
         )
 
 
 def _dose(node: Node, name: str) -> ShownDose:
     return ShownDose(**vars(ChosenScan(node, name).shown), units=Dicom.doseUnits(node))
+
+
+def _plans(plans: Mapping[str, Any] | list[Node] | Node) -> dict[str, list[ShownDose]]:
+    """Doses by name, each perhaps a list of beams; or nodes, each a plan under its own name."""
+    if not isinstance(plans, Mapping):
+        nodes, plans = plans if isinstance(plans, list | tuple) else [plans], {}
+        for node in nodes:
+            plans[unused_name(ChosenScan(node, "a plan's dose").shown.name, plans)] = node
+    return {
+        name: [_dose(beam, f"the dose of {name}") for beam in (beams if isinstance(beams, list) else [beams])]
+        for name, beams in plans.items()
+    }
+
+
+def _doseRow(row: Mapping[str, Any], number: int) -> dict[str, object]:
+    ct = ChosenScan(row.get("ct"), f"the CT in row {number}").shown
+    return {**row, "ct": ct, "dose": _dose(row.get("dose"), f"the dose in row {number}")}
 
 
 def _item(node: Part) -> object:

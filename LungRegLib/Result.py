@@ -42,6 +42,8 @@ ROLES = (
     *("planningCT", "planVentilation", "planFunctionalLung", "doseFigures", "histogram", "histogramChart"),
     *("browser", "playingScan", "transforms", "playingTransform", "midPosition", "curve", "curveChart"),
     *("contours", "playingContour", "itv", "path"),
+    *("change", "comparedMap", "comparison", "comparisonRegions", "doseResponse", "doseResponseChart"),
+    *("summedDose", "eqd2", "doseUncertainty", "accumulation"),
 )
 
 
@@ -95,8 +97,8 @@ class Result:
 
     @property
     def checks(self) -> list[dict[str, Any]]:
-        """Each with "name", "status" and "message". Those of the registration to a planning CT come last."""
-        return self.recall("checks") + (self.recall("planChecks") or [])
+        """Each with "name", "status" and "message". Those of a planning CT and of a comparison come last."""
+        return self.recall("checks") + (self.recall("planChecks") or []) + (self.recall("comparisonChecks") or [])
 
     @property
     def passed(self) -> bool:

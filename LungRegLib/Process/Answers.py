@@ -108,6 +108,9 @@ class Report:
     checks: list[Summary]
     """Each with "name", "status" and "message", as a result's are."""
     passed: bool
+    uids: dict[str, str]
+    """The series UID of each part of the export that it vouches for."""
+    date: str
 
 
 @handed
@@ -115,6 +118,32 @@ class Report:
 class Export:
     files: list[str]
     notes: list[str]
+    uids: dict[str, str]
+
+
+@handed
+@dataclass(frozen=True)
+class Comparison:
+    change: Map
+    second: Volume
+    figures: Table
+    regions: Table
+    doseResponse: Table | None
+    checks: list[Check]
+    summary: Summary
+
+
+@handed
+@dataclass(frozen=True)
+class Accumulation:
+    verdict: Verdict
+    dose: Volume
+    uncertainty: Volume
+    eqd2: Volume | None
+    highest: dict[str, float]
+    """Of each of those, by its role."""
+    lungs: Volume
+    figures: Table
 
 
 @handed

@@ -66,6 +66,23 @@ class ShownResult:
     volumes: dict[str, Volume]
     """The others that a result of its kind always has, by the stem of their files."""
     maps: dict[str, Volume]
+    report: Summary | None = None
+    """The date, the checks and the UIDs of its last report."""
+
+
+@handed
+@dataclasses.dataclass(frozen=True, eq=False)
+class ShownCycle:
+    """The same for a result of `phases`. The lists are in breathing order."""
+
+    summary: Summary
+    scans: list[Shown]
+    reference: int
+    fields: list[Field]
+    midPosition: Volume
+    drawn: dict[str, Segment] | None
+    itv: dict[str, Segment] | None
+    report: Summary | None = None
 
 
 def sending(value: Any, path: Path) -> Iterator[Array | None]:

@@ -18,16 +18,16 @@ _SAME_PLACE_MM = 0.2
 
 
 def scanOf(shown: Shown, name: str, *, needHu: bool = True) -> Scan:
-    return replace(load_scan(shown, name, need_hu=needHu), dicom=_identity(shown))
+    return replace(load_scan(shown, name, need_hu=needHu), dicom=identityOf(shown))
 
 
 def doseOf(shown: Shown, units: str) -> Dose:
-    return Dose(shown.voxels, shown.grid, units, _identity(shown).get(_FRAME, ""))
+    return Dose(shown.voxels, shown.grid, units, identityOf(shown).get(_FRAME, ""))
 
 
 def seriesOf(shown: Shown, name: str) -> Scan | None:
     """The series itself, for an export that refers to its images; None unless the node still lies where it does."""
-    if _FRAME not in _identity(shown):
+    if _FRAME not in identityOf(shown):
         return None
     scan = load_scan(Path(shown.dicomFile or ""), name)
     return scan if _hasSlicesAt(shown, [image.position_mm for image in scan.dicom_slices]) else None
@@ -42,7 +42,7 @@ def planningSeries(shown: Shown) -> Scan:
     )
 
 
-def _identity(shown: Shown) -> dict[str, str]:
+def identityOf(shown: Shown) -> dict[str, str]:
     """A node that was moved has left its frame of reference: then no slice of it starts where its file says."""
     file = Path(shown.dicomFile) if shown.dicomFile else None
     if file is None or not is_dicom(file):

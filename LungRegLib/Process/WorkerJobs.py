@@ -1,35 +1,31 @@
 """In the worker: each job is run, and what the scene needs of its result becomes one of `Answers`."""
 
-import contextlib
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any, cast
-
-import numpy as np
 
 from lungreg.analysis.table import Column, Table
 from lungreg.errors import InputError
 from lungreg.geometry.field import Field
 from lungreg.geometry.grid import Array
-from lungreg.geometry.resample import sample
 from lungreg.geometry.scan import Scan
 from lungreg.geometry.segment import Segment
 from lungreg.geometry.volume import Volume
 from lungreg.io.scans import offset_notes
 from lungreg.jobs import job_class
 from lungreg.jobs.apply import ApplyJob
-from lungreg.jobs.export import ExportJob
+from lungreg.jobs.compare import CompareJob
 from lungreg.jobs.field import FieldJob
 from lungreg.jobs.phases import PhasesJob
 from lungreg.jobs.planning import FunctionalLungJob
 from lungreg.jobs.register import RegisterJob
-from lungreg.jobs.report import ReportJob
 from lungreg.jobs.ventilation import VentilationJob
 from lungreg.progress import ProgressCallback
 from lungreg.results.planning import Plan
 from lungreg.results.registration import Registration
-from LungRegLib.Process import Answers, Origin
+from LungRegLib.Process import Answers, PlanJobs
 from LungRegLib.Process.Arguments import jobOf
+from LungRegLib.Process.Measures import centreOf, mapOf, storedRangeOf
 
 _DEMO_VOXEL_MM = 2.5
 
@@ -38,9 +34,8 @@ def answer(name: str, arguments: dict[str, Any], progress: ProgressCallback) -> 
     if name in _CHORES:
         return _CHORES[name](progress)
     progress(0.0, "Reading")
-    if name == "export":
-        return _export(cast(ExportJob, jobOf(ExportJob, arguments)), arguments, progress)
-    return _JOBS[name](jobOf(job_class(name), arguments), progress)
+    job = jobOf(job_class(name), arguments)
+    return _ON_SERIES[name](job, arguments, progress) if name in _ON_SERIES else _JOBS[name](job, progress)
 
 
 def _register(job: RegisterJob, progress: ProgressCallback) -> Answers.Pair:
@@ -58,7 +53,7 @@ def _ventilation(job: VentilationJob, progress: ProgressCallback) -> Answers.Pai
     pair = _pair(result, order, [breath, *figures.notes])
     return replace(
         pair,
-        ventilation=_map(result.ventilation, result.exhale_lungs),
+        ventilation=mapOf(result.ventilation, result.exhale_lungs),
         mapName=result.map_name,
         reliability=result.reliability,
     )
@@ -89,8 +84,8 @@ def _phases(job: PhasesJob, progress: ProgressCallback) -> Answers.Cycle:
         result.summary,
         result.checks,
         [f"Left out: {reason}." for reason in found.left_out],
-        track.path_mm[result.reference].tolist() if track else _centre(result.cycle.lungs[result.reference]),
-        dict.fromkeys(("fixed", "playingScan"), _storedRange(result.reference_scan)),
+        track.path_mm[result.reference].tolist() if track else centreOf(result.cycle.lungs[result.reference]),
+        dict.fromkeys(("fixed", "playingScan"), storedRangeOf(result.reference_scan)),
     )
     return Answers.Cycle(
         verdict,
@@ -127,39 +122,33 @@ def _functionalLung(job: FunctionalLungJob, progress: ProgressCallback) -> Answe
         found.regions,
         found.densities,
         found.copd.mechanics,
-        {name: _map(volume, found.result.exhale_lungs) for name, volume in found.copd.indices.items()},
+        {name: mapOf(volume, found.result.exhale_lungs) for name, volume in found.copd.indices.items()},
         _onPlanningCT(found.plan) if found.plan else None,
     )
 
 
 def _onPlanningCT(plan: Plan) -> Answers.OnPlanningCT:
     return Answers.OnPlanningCT(
-        _map(plan.map, plan.lungs),
+        mapOf(plan.map, plan.lungs),
         _croppedAll(plan.segments),
         [replace(check, name=f"{check.name} (planning CT)") for check in plan.checks],
-        _storedRange(plan.ct),
+        storedRangeOf(plan.ct),
         plan.dose_figures,
         plan.histogram,
     )
 
 
-def _report(job: ReportJob, progress: ProgressCallback) -> Answers.Report:
-    written = job.run(progress)
-    return Answers.Report(str(written.path), [asdict(check) for check in written.checks], written.passed)
-
-
-def _export(job: ExportJob, shown: dict[str, Any], progress: ProgressCallback) -> Answers.Export:
-    """What is exported refers to DICOM images, so the nodes' own series are read."""
-    ct, references = Origin.planningSeries(shown["planning_ct"]), {}
-    for role, node in zip(("fixed", "moving"), shown["result"].scans, strict=True):
-        scan = getattr(job.loaded, role)
-        with contextlib.suppress(InputError):  # one phase of a 4D series has no series of its own
-            if series := Origin.seriesOf(node, scan.name):
-                isAlong = series.grid.direction[:, 2] @ scan.grid.direction[:, 2] > 0
-                slices = series.dicom_slices[:: 1 if isAlong else -1]
-                references[role] = replace(scan, dicom=series.dicom, dicom_slices=slices)
-    written = replace(job, result=replace(job.loaded, **references), planning_ct=ct).run(progress)
-    return Answers.Export([str(file) for file in written.files], written.notes)
+def _compare(job: CompareJob, progress: ProgressCallback) -> Answers.Comparison:
+    found = job.run(progress)
+    checks = [
+        replace(check, name=f"{check.name} ({heading.lower()})")
+        for heading, group in list(found.check_groups.items())[1:]  # the result shows its own already
+        for check in group
+    ]
+    change = mapOf(found.change, found.lungs)
+    return Answers.Comparison(
+        change, found.second, found.agreement, found.regions, found.dose_response, checks, found.summary
+    )
 
 
 def _demo(progress: ProgressCallback) -> dict[str, Answers.DemoPhase]:
@@ -186,7 +175,12 @@ _JOBS: dict[str, Callable[[Any, ProgressCallback], object]] = {
     "apply": _apply,
     "field": _field,
     "functional_lung": _functionalLung,
-    "report": _report,
+    "compare": _compare,
+}
+_ON_SERIES: dict[str, Callable[[Any, dict[str, Any], ProgressCallback], object]] = {
+    "report": PlanJobs.report,
+    "export": PlanJobs.export,
+    "accumulate": PlanJobs.accumulate,
 }
 _CHORES: dict[str, Callable[[ProgressCallback], object]] = {"loadDemo": _demo, "warmUp": _warmUp}
 
@@ -198,40 +192,20 @@ def _place(scan: Scan, given: list[Scan]) -> int:
 
 def _pair(result: Registration, order: list[int], notes: list[str]) -> Answers.Pair:
     ranges = {
-        "fixed": _storedRange(result.fixed),
-        "moving": _storedRange(result.moving),
+        "fixed": storedRangeOf(result.fixed),
+        "moving": storedRangeOf(result.moving),
         "movingOnFixed": result.moving.stored_range or (-1000, 1000),
     }
     return Answers.Pair(
-        Answers.Verdict(result.summary, result.checks, notes, _centre(result.fixed_lungs), ranges),
+        Answers.Verdict(result.summary, result.checks, notes, centreOf(result.fixed_lungs), ranges),
         order,
         result.motion,
         result.moving_on_fixed,
         result.fixed_lungs,
         result.moving_lungs,
-        {name: _map(volume, result.fixed_lungs) for name, volume in result.maps.items()},
+        {name: mapOf(volume, result.fixed_lungs) for name, volume in result.maps.items()},
         lobes=result.lobes,
     )
-
-
-def _storedRange(scan: Scan) -> Answers.Range:
-    return scan.stored_range or (scan.stored_offset_hu - 1000, scan.stored_offset_hu + 1000)
-
-
-def _somePoints(mask: Volume) -> Array:
-    every = (slice(None, None, 3),) * 3
-    return mask.grid.cropped(every).points_mm(mask.voxels[every] != 0)
-
-
-def _centre(lungs: Volume) -> list[float]:
-    """A point from which the three views all cut through lung: the middle of the right one."""
-    points = _somePoints(lungs)
-    return np.median(points[points[:, 0] <= np.median(points[:, 0])], axis=0).tolist()
-
-
-def _map(volume: Volume, lungs: Volume) -> Answers.Map:
-    low, high = np.percentile(sample(volume, _somePoints(lungs), order="nearest"), (1, 99)).tolist()
-    return Answers.Map(volume, (low, high))
 
 
 def _cropped[Mask: Volume](mask: Mask) -> Mask:

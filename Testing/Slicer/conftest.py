@@ -3,6 +3,7 @@
 from pathlib import Path
 from types import SimpleNamespace
 
+import pydicom
 import pytest
 import slicer
 from scipy.spatial.transform import Rotation
@@ -65,3 +66,20 @@ def result(saved_scene, host, logic):
     assert host.scene.ReadFromMRB(str(saved_scene), True)
     (found,) = logic.results()
     return found
+
+
+@pytest.fixture
+def database(monkeypatch):
+    """Slicer's DICOM database, of which only the file of an instance is asked."""
+    files = {}
+    monkeypatch.setattr(
+        slicer, "dicomDatabase", SimpleNamespace(isOpen=True, fileForInstance=lambda uid: files.get(uid, ""))
+    )
+
+    def remember(node, paths):
+        instances = {pydicom.dcmread(path).SOPInstanceUID: str(path) for path in paths}
+        files.update(instances)
+        node.SetAttribute("DICOM.instanceUIDs", " ".join(instances))
+        return node
+
+    return remember

@@ -1,7 +1,6 @@
 """From a map to a plan, through the panel and the logic. The result that they start from was saved and loaded."""
 
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pydicom
@@ -17,6 +16,7 @@ from LungRegLib.Nodes.Volumes import addLabelMap, addVolume
 from Testing.Engine.input_dicom import ct_slices, save
 from Testing.Engine.planning_dicom import save_dose
 from Testing.Slicer import scene_facts as facts
+from Testing.Slicer.planning_nodes import gray, tumour_of
 
 DOSE, UNIT = "DicomRtImport.DoseVolume", "DicomRtImport.DoseUnitName"
 
@@ -26,27 +26,6 @@ def panel(host, result):
     opened = host.open_panel("LungMRFReg")
     opened.state["result"] = result.node
     return opened
-
-
-@pytest.fixture
-def database(monkeypatch):
-    """Slicer's DICOM database, of which only the file of an instance is asked."""
-    files = {}
-    monkeypatch.setattr(
-        slicer, "dicomDatabase", SimpleNamespace(isOpen=True, fileForInstance=lambda uid: files.get(uid, ""))
-    )
-
-    def remember(node, paths):
-        instances = {pydicom.dcmread(path).SOPInstanceUID: str(path) for path in paths}
-        files.update(instances)
-        node.SetAttribute("DICOM.instanceUIDs", " ".join(instances))
-        return node
-
-    return remember
-
-
-def gray(points_mm):
-    return 20 + 0.05 * points_mm[..., 2]
 
 
 def dose_in_study(grid, unit="GY"):
@@ -60,10 +39,6 @@ def dose_in_study(grid, unit="GY"):
     hierarchy.SetItemAttribute(study, UNIT, unit)
     hierarchy.CreateItem(study, node)
     return node
-
-
-def tumour_of(thorax, phase, name="GTV"):
-    return {name: Segment(thorax.tumour(phase).voxels, thorax.grid, (1.0, 0.0, 0.5))}
 
 
 def test_contours_labels_points_and_dose_are_warped(host, panel, logic, result, thorax):
@@ -185,7 +160,7 @@ def test_two_patients_fail_the_checks_and_export_refuses(host, logic, pair, thor
     panel.state["result"], panel.state["planningCT"] = result.node, pair.exhale
     assert not result.passed and panel.ui.failuresLabel.text.startswith('Failed, "One patient": ')
     assert panel.ui.verdictLabel.text == "✗ 1 check failed: One patient"
-    with pytest.raises(FailedChecksError, match='"Export despite failed checks"'):
+    with pytest.raises(FailedChecksError, match='"Override checks"'):
         logic.export(result, tmp_path / "out", planningCT=pair.exhale)
     assert not (tmp_path / "out").exists()
     panel.ui.ignoreChecksCheckBox.checked, host.user.chosen_path = True, str(tmp_path)

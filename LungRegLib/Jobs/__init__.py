@@ -1,0 +1,1 @@
+"""The logic's calls for single jobs, each with the nodes that it makes."""
