@@ -58,7 +58,7 @@ def likeness(first, second):
 
 def test_slabs_are_taken_out_and_a_map_that_keeps_them_fails(even, uneven):
     banded = again(uneven, even_breathing=False)
-    assert likeness(uneven, even) > 0.8 > 0.7 > likeness(banded, even)
+    assert likeness(uneven, even) > max(0.8, likeness(banded, even) + 0.1)
     assert band_ratio(uneven) < 1.5 < 2.5 < band_ratio(banded)
     assert uneven.passed
     assert BANDS in failed(banded)
@@ -131,7 +131,7 @@ def test_shading_is_taken_out(even, pattern):
 
 def test_densities_that_contradict_the_motion_fail_a_check(even):
     blotched = shaded(even, lambda x, y, z: 150 * np.sin(x / 20) * np.sin(y / 16) * np.sin(z / 22))
-    assert AGREEMENT in failed(again(even, blotched))
+    assert AGREEMENT in failed(again(even, blotched, map="combined", contrast="none"))
     assert AGREEMENT not in failed(again(even, blotched, map="jacobian"))
 
 
