@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from lungreg.analysis.ventilation.smoothing import SmoothingInside
+from lungreg.features.subject_size import subject_size
 from lungreg.geometry.field import Motion
 from lungreg.geometry.field_algebra import jacobian, move_points
 from lungreg.geometry.grid import Array, Grid
@@ -27,11 +28,12 @@ def carried_map(
     The map is first continued a few millimetres beyond its lungs, so that neither interpolation nor a slightly wider
     contour mixes in the zeros around them.
     """
-    box = lungs.bounding_box(TRUNCATE * _RIM_MM)
+    size = subject_size(lungs, target_lungs)
+    box = lungs.bounding_box(TRUNCATE * _RIM_MM * size)
     part = map.cropped(box)
     inside = Volume((lungs.voxels[box] != 0).view(np.uint8), part.grid)
-    rim_mm = np.maximum(_RIM_MM, 0.6 * part.grid.spacing_mm[::-1])
-    continued = np.where(inside.voxels, part.voxels, SmoothingInside(inside, _RIM_MM)(part.voxels))
+    rim_mm = np.maximum(_RIM_MM * size, 0.6 * part.grid.spacing_mm[::-1])
+    continued = np.where(inside.voxels, part.voxels, SmoothingInside(inside, _RIM_MM * size, size)(part.voxels))
     reach = (gaussian(inside.voxels, rim_mm / part.grid.spacing_mm[::-1]) > 0.005).view(np.uint8)
 
     grid, box = target_lungs.grid, target_lungs.bounding_box()
@@ -40,7 +42,8 @@ def carried_map(
     reached &= target_lungs.voxels[box] != 0
     moved = Volume(resample(Volume(continued, part.grid), target, motion.forward).voxels * reached, target)
     if is_amount:
-        moved = with_sum_kept(moved, part, motion, grid, SmoothingInside(Volume(reached, target), _JACOBIAN_MM))
+        smoothed = SmoothingInside(Volume(reached, target), _JACOBIAN_MM * size, size)
+        moved = with_sum_kept(moved, part, motion, grid, smoothed)
     return Volume(pasted(moved.voxels, box, grid), grid), Volume(pasted(reached, box, grid), grid)
 
 
