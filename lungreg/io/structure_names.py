@@ -25,10 +25,6 @@ def partial_lung_names(segmentation: Segmentation) -> list[str]:
     return _matching(segmentation, rf"lung\d*|{_RIGHT}|{_LEFT}|{_LOBE}")
 
 
-def lobe_names(segmentation: Segmentation) -> list[str]:
-    return _matching(segmentation, _LOBE)
-
-
 def tumour_names(segmentation: Segmentation) -> list[str]:
     """The drawn segments that could be the gross tumour volume."""
     return _matching(segmentation, "i?gtv.*")
