@@ -18,6 +18,7 @@ from lungreg.geometry.volume import Volume
 _BLOCK_MM = 9.0  # a window is two blocks wide
 _REGION_BLOCKS = 7
 _FAINTEST_HU = 25  # a window that varies less holds noise and no vessels
+_UNLIKE = 9  # in variance
 _BEST_PERCENT = 10
 _ABOVE_NOISE = 4  # in variance; a window with less may not correlate even if it is well registered
 _POOR_CORRELATION = {3.0: 0.5, 5.0: 0.4}  # by pixel size in mm: coarse pixels alias the vessels
@@ -88,6 +89,9 @@ class Overlap:
         if judged.any():  # what is left of the difference in the best windows is noise
             noise = np.percentile((var_a + var_b - 2 * covariance)[judged], _BEST_PERCENT) / 2
             judged &= np.maximum(var_a, var_b) > max(_ABOVE_NOISE * noise, _FAINTEST_HU**2)
+        # A deep breath can spread the vessels of one scan until they no longer show.
+        is_blank = (np.minimum(var_a, var_b) < _FAINTEST_HU**2) & (np.maximum(mean_a, mean_b) < AERATED_HU)
+        judged &= ~is_blank | (np.maximum(var_a, var_b) < _UNLIKE * np.minimum(var_a, var_b))
         correlation = covariance / np.sqrt(np.maximum(var_a * var_b, 1))
         pixel_mm = max(np.median(scan.spacing_mm) for scan in (grid, self.moving_grid)) / self.fixed.size
         poor, close = (
