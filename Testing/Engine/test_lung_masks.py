@@ -184,6 +184,14 @@ def test_a_large_stomach_that_opens_into_the_lung_stays_out(thorax):
     assert (lung_masks(scan).voxels[stomach & ~wall] > 0).mean() < 0.05
 
 
+@pytest.mark.parametrize("sides", [[LEFT], [RIGHT, LEFT]])
+def test_a_lung_as_dense_as_a_mouses_is_kept(thorax, sides):
+    truth, hu = thorax.exhale_lungs.voxels, thorax.exhale.voxels
+    assert_sides_are_met(
+        lung_masks(Volume(np.where(np.isin(truth, sides), hu * 0.6, hu).astype(np.int16), thorax.grid)), truth
+    )
+
+
 def test_dense_fibrosis_is_lung(thorax):
     truth, heights = thorax.exhale_lungs.voxels, thorax.grid.points_mm()[..., 2]
     fibrosis = (truth > 0) & (heights < np.percentile(heights[truth > 0], 30))

@@ -40,7 +40,7 @@ class Histogram:
         usual = np.sort(sliding_window_view(np.pad(counts, 8), 17), axis=1)[:, -3]
         is_spike = counts > _SPIKE * (usual + 1)
         spikes = (counts * is_spike)[: AIR_HU + _MOST_HU - _LOWEST_HU]
-        is_drawn = (counts * is_spike).sum() - spikes.sum() > _MOST_SPIKES * len(values)
+        is_drawn = (counts * is_spike).sum() - spikes.sum() > _MOST_SPIKES * (len(values) - spikes.sum())
         measured = np.where(is_spike, usual, counts) * (not is_drawn)
         bell = np.exp(-0.5 * np.linspace(-3, 3, 6 * _SMOOTHING_HU + 1) ** 2)
         density = np.convolve(measured / max(measured.sum(), 1), bell / bell.sum(), "same")
@@ -68,6 +68,9 @@ class Histogram:
             return _by_tissue(peaks)
         offset = air - AIR_HU
         if abs(offset) < (_LEAST_WITHOUT_AIR_HU if is_noisy else _LEAST_HU):
+            return 0
+        is_in_place = all(np.abs(peaks - hu).min() < _LEAST_HU for hu in (FAT_HU, MUSCLE_HU))
+        if is_in_place and abs(offset) >= _LEAST_WITHOUT_AIR_HU:  # that was not air, but the couch's foam
             return 0
         fat, muscle = (_near(peaks - hu, offset) for hu in (FAT_HU, MUSCLE_HU))
         # Without room air, the lungs may be the darkest peak, and the muscle then looks like lifted fat.

@@ -26,7 +26,7 @@ _BONE_HU = 120
 _MORE_BONE, _LEAST_BONE = 1.5, 0.1
 _LEAST_OFFSET = 0.005  # of the lungs' width
 _LEAST_SIDE, _LEAST_WHOLE_SIDE = 0.1, 0.3
-_LEAST_WIDTH_MM, _LEAST_HEIGHT_MM = 160, 90
+_LEAST_WIDTH_MM, _LEAST_HEIGHT_MM = 160, 145
 _FEWEST_POINTS = 200
 _SMALLEST_HUMAN = 0.2
 
@@ -65,7 +65,9 @@ def _reversals(lungs: Lungs) -> list[str] | None:
     if abs(taper := tapers[np.abs(tapers).argmax()]) < _LEAST_TAPER:
         return None
     pitch = _PITCHES[np.abs(tapers).argmax()] + np.pi * (taper < 0)
-    is_upside_down = np.cos(pitch - _APEX_PITCH / 2) < -0.2
+    is_upside_down = np.cos(pitch) < -0.75
+    if not is_upside_down and np.cos(pitch) < 0.1:  # lungs that a small field of view cuts may taper in any direction
+        return None
     faults = ["the patient is upside down"] if is_upside_down else []
     if not midline or smaller_side < _LEAST_WHOLE_SIDE or np.ptp(points_mm @ leftwards) < _LEAST_WIDTH_MM:
         return faults

@@ -27,6 +27,7 @@ _LEAST_MASS_SHARE, _LEAST_LOBE_SHARE = 0.1, 0.03  # of the heaviest core; the se
 _FURTHEST_LUNG_MM = 170  # above or below the heaviest core, between their centres
 _ROOM_EXPOSURE = 0.6
 _ROOM_SPREAD_HU = 30
+_MORE_OPEN_ENDS = 0.45
 # What makes a core a cut lung, by its exposure: a share of the lungs' density, and HU above air.
 _CUT_EXPOSURE, _CUT_DENSITY, _CUT_ABOVE_AIR_HU = (0.35, 0.6, 0.72), (0.35, 0.55, 0.8), (35, 90, 170)
 _CAVITY_DENSITY = 0.3  # of the lung's
@@ -65,8 +66,8 @@ class Cores:
             labels, sizes = largest_components(cores & (within | ~dilated(within) | enclosed))
             exposure = means_under(labels[_EVERY_OTHER], sideways, len(sizes))
         mean_hu, core_ml = means_under(labels, hu.voxels, len(sizes)), sizes * hu.grid.voxel_ml
-        all_round = (2 * exposure + means_under(labels[_EVERY_OTHER], lengthways, len(sizes))) / 3
-        air_hu, is_cut_lung = _cut_lungs(mean_hu, core_ml, all_round)
+        open_ends = means_under(labels[_EVERY_OTHER], lengthways, len(sizes))
+        air_hu, is_cut_lung = _cut_lungs(mean_hu, core_ml, exposure, open_ends)
         is_enclosed = (exposure < _MOST_EXPOSED) | is_cut_lung
         mass_g = _mass_g(core_ml, mean_hu, air_hu) * is_enclosed
         share = np.where(mean_hu < air_hu + LUMEN_ABOVE_AIR_HU, _LEAST_MASS_SHARE, _LEAST_LOBE_SHARE)
@@ -124,22 +125,25 @@ class Cores:
         return dilated(dilated(dilated(middles))) if middles.any() else None
 
 
-def _cut_lungs(mean_hu: Array, core_ml: Array, exposure: Array) -> tuple[float, Array]:
+def _cut_lungs(mean_hu: Array, core_ml: Array, sideways: Array, lengthways: Array) -> tuple[float, Array]:
     """The scan's value for air, and which cores are lung although the field of view may have cut their wall away.
 
     Such a lung lies open like the room, so the more open a core is, the nearer it must be to a lung's density.
     """
-    is_large = core_ml > _LEAST_CORE_ML
+    is_large, exposure = core_ml > _LEAST_CORE_ML, (2 * sideways + lengthways) / 3
     is_walled = is_large & (exposure < _ROOM_EXPOSURE)
     candidates = is_walled if is_walled.any() else is_large & (mean_hu > AIR_HU + 2 * LUMEN_ABOVE_AIR_HU)
     if not candidates.any():
         return AIR_HU, candidates
-    lung_hu = mean_hu[(_mass_g(core_ml, mean_hu, AIR_HU) * candidates).argmax()]
+    mass_g = _mass_g(core_ml, mean_hu, AIR_HU) * candidates
+    lung_hu = mean_hu[mass_g.argmax()]
     room_hu = mean_hu[is_large & ~is_walled].min(initial=np.inf) - _ROOM_SPREAD_HU
     air_hu = (
         max(AIR_HU, min(room_hu, lung_hu - LUMEN_ABOVE_AIR_HU)) if room_hu < lung_hu - 2 * _ROOM_SPREAD_HU else AIR_HU
     )
     needed_hu = np.maximum(np.multiply(_CUT_DENSITY, lung_hu - air_hu), _CUT_ABOVE_AIR_HU)
+    # The room runs through the whole scan, and a lung ends where the other one does.
+    is_large &= lengthways < lengthways[mass_g > _LEAST_MASS_SHARE * mass_g.max()].min() + _MORE_OPEN_ENDS
     return float(air_hu), is_large & (mean_hu - air_hu > np.interp(exposure, _CUT_EXPOSURE, needed_hu, right=np.inf))
 
 

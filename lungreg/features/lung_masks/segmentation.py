@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lungreg.features.components import dilated, looked_up
+from lungreg.features.components import dilated, eroded, looked_up
 from lungreg.features.flood import flood
 from lungreg.features.lung_masks.cores import LUMEN_ABOVE_AIR_HU, SOFT_TISSUE_HU, Cores
 from lungreg.features.lung_masks.dense import dense_lung, dense_lung_may_leave
@@ -29,7 +29,8 @@ _COARSEST_MM = 8.0  # a subject so small that its voxels would be coarser in an 
 _SIZE_ROUNDS = 5
 _SAME_SIZE = 0.8
 _LEAST_SHARE_OF_BODY = 0.06
-_CORE_HU = (-550, -400)  # the second for lungs so dense that the first finds none
+_CORE_HU = (-550, -350)
+_DENSE_LUNG_ML = 80
 _AIR_SPREAD_HU = 30
 _OPENING_HU = 350  # a pass that lies less far above a region's core is no wall
 _THIN_WALL_HU = 100  # above the lung beside it
@@ -67,7 +68,10 @@ def segment(scan: Scan) -> Segmentation | None:
 
 def _segment_at(scan: Scan, size: float) -> Segmentation | None:
     hu, padding = _working_copy(scan, size)
-    for core_hu in _CORE_HU:
+    # Lungs as dense as a mouse's or an infant's at exhale would have no core under the first threshold.
+    between = eroded((hu.voxels > _CORE_HU[0] - _AIR_SPREAD_HU) & (hu.voxels < _CORE_HU[1]))
+    is_dense = np.count_nonzero(between) * hu.grid.voxel_ml > _DENSE_LUNG_ML
+    for core_hu in _CORE_HU[int(is_dense) :]:
         if (cores := Cores.of(hu, core_hu)).is_lung.any():
             break
     else:
