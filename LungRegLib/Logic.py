@@ -65,7 +65,9 @@ class Logic(FollowUpCalls, ScriptedLoadableModuleLogic):
         mask = request.arguments.get("contour")
         name = " + ".join(mask) if isinstance(mask, dict) else split(options["contour"])[0].GetName() if mask else ""
         sequence = scans if isinstance(scans, slicer.vtkMRMLSequenceNode) else None
-        return request.start(lambda answer: _shown(Outputs.addPhases(answer, request.allScans, sequence, name), show))
+        return request.start(
+            lambda answer: Views.shown(Outputs.addPhases(answer, request.allScans, sequence, name), show)
+        )
 
     @blocking
     def apply(self, result: Result, item: Node, *, to: str, **options: Any) -> Job:
@@ -106,7 +108,7 @@ class Logic(FollowUpCalls, ScriptedLoadableModuleLogic):
         result.required("ventilation")
         (ct,) = request.scans.get("planning_ct", [None])
         view = "plan" if ct else "functionalLung"
-        return request.start(lambda answer: _shown(Outputs.addFunctionalLung(answer, result, ct), show, view))
+        return request.start(lambda answer: Views.shown(Outputs.addFunctionalLung(answer, result, ct), show, view))
 
     @blocking
     def report(self, result: Result, path: FileName, **options: Any) -> Job:
@@ -153,10 +155,4 @@ class Logic(FollowUpCalls, ScriptedLoadableModuleLogic):
 
     def _pair(self, name: str, keywords: dict[str, Any], show: bool) -> Job:
         request = Request(name, {"method": self.method, **keywords})
-        return request.start(lambda answer: _shown(Outputs.addRegistration(answer, request.allScans), show))
-
-
-def _shown(result: Result, show: bool, view: str | None = None) -> Result:
-    if show:
-        Views.show(result, view)
-    return result
+        return request.start(lambda answer: Views.shown(Outputs.addRegistration(answer, request.allScans), show))

@@ -29,7 +29,7 @@ class FollowUpCalls:
         request = Request("compare", {"result": result, "second": second, **options})
         result.required("ventilation")
         name = second.name if isinstance(second, Result) else ChosenScan(second, "the second map").shown.name
-        return request.start(lambda answer: _shown(_addComparison(answer, result, name), show, "change"))
+        return request.start(lambda answer: Views.shown(_addComparison(answer, result, name), show, "change"))
 
     @blocking
     def accumulate(self, rows: Sequence[Mapping[str, Any]], *, on: Part, show: bool = True, **options: Any) -> Job:
@@ -40,14 +40,8 @@ class FollowUpCalls:
         """
         request = Request("accumulate", {"table": rows, "on": on, "method": self.method, **options})
         return request.start(
-            lambda answer: _shown(_addAccumulation(answer, request.scans["on"][0]), show, "summedDose")
+            lambda answer: Views.shown(_addAccumulation(answer, request.scans["on"][0]), show, "summedDose")
         )
-
-
-def _shown(result: Result, show: bool, view: str) -> Result:
-    if show and view in Views.VIEWS:
-        Views.show(result, view)
-    return result
 
 
 def _addComparison(answer: Answers.Comparison, result: Result, name: str) -> Result:

@@ -13,6 +13,7 @@ import qt
 import slicer
 
 from LungRegLib import Colours
+from LungRegLib.Nodes.Dicom import isDose
 from LungRegLib.Nodes.Scene import Node
 from LungRegLib.Panel.Layout import Widget
 from LungRegLib.Result import Result
@@ -150,14 +151,11 @@ class Bindings:
 
     def _hideOurOwn(self) -> None:
         volumes = slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")
-        made = [
-            node
-            for result in Result.inScene()
-            for node in (result.movingOnFixed, result.supervoxels)
-            if node is not None
-        ]
+        made = filter(
+            None, (node for result in Result.inScene() for node in (result.movingOnFixed, result.supervoxels))
+        )
         temporary = tuple(node.GetID() for node in volumes if Screen.isTemporary(node))
-        maps = tuple(node.GetID() for node in (*made, *filter(Colours.isOurMap, volumes)))
+        maps = tuple(node.GetID() for node in (*made, *filter(Colours.isOurMap, volumes)) if not isDose(node))
         for name in filter(self._holdsNodes, self._widgets):
             model, hidden = self._widgets[name][0].sortFilterProxyModel(), temporary + maps * (name in self.withoutMaps)
             if tuple(model.hiddenNodeIDs) != hidden:

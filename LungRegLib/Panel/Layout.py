@@ -8,12 +8,15 @@ import ctk
 import qt
 import slicer
 
+from LungRegLib.Result import FORMAT_VERSION, MARK
+
 Widget = Any
 
 SCALAR_VOLUME = "vtkMRMLScalarVolumeNode"
 SEQUENCE = "vtkMRMLSequenceNode"
 FAILED = "font-weight: bold; color: white; background: #b3261e"
 PASSED = "font-weight: bold; color: white; background: #2b7a3b"
+_RESULT = "vtkMRMLScriptedModuleNode"
 _LABEL_WIDTH = 100
 _SPACING = 4
 
@@ -75,6 +78,12 @@ class Widgets(SimpleNamespace):
         selector.setMRMLScene(slicer.mrmlScene)
         return selector
 
+    def resultChooser(self, name: str, tip: str) -> Widget:
+        selector = self.selector(name, tip, (_RESULT,))
+        selector.showHidden = True
+        selector.addAttribute(_RESULT, MARK, FORMAT_VERSION)
+        return selector
+
 
 def say(label: Widget, text: str) -> None:
     label.text, label.visible = text, bool(text)
@@ -123,6 +132,12 @@ class Form:
         self._grid.addWidget(self.ui.add(f"{name}Label", qt.QLabel(label and f"{label}:")), self._count, 0)
         self._grid.addWidget(self.ui.add(f"{name}Row", row(*widgets, stretched=stretched)), self._count, 1)
         self._count += 1
+
+    def part(self, name: str, title: str) -> "Form":
+        """A form within this one."""
+        holder = qt.QWidget()
+        self.addWide(holder)
+        return Form(self.ui, name, column(holder), title, collapsed=False)
 
     def addWide(self, widget: Widget) -> None:
         self._grid.addWidget(widget, self._count, 0, 1, 2)

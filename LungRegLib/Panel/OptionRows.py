@@ -2,8 +2,8 @@
 
 import functools
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import MISSING
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import MISSING, replace
 from typing import Any
 
 from lungreg.errors import InputError
@@ -26,7 +26,7 @@ _NODE_TYPES = {
     Takes.TRANSFORM: TRANSFORMS,
     Takes.ITEM: (*REGIONS, *(f"vtkMRMLMarkups{kind}Node" for kind in ("Fiducial", "Curve", "ClosedCurve"))),
 }
-_NOT_IN_ROWS = "threads", "overwrite", "frame", "method", "preset", "seed"
+_NOT_IN_ROWS = "threads", "overwrite", "frame", "fresh", "method", "preset", "seed"
 """Those that the Scans tab sets for every job, and those that only files need."""
 _FILE_WORDS = re.compile(r"(?:: | )(?:In Python|RTDOSE|RTSTRUCT or|NRRD)[^.]*")
 
@@ -34,7 +34,7 @@ _FILE_WORDS = re.compile(r"(?:: | )(?:In Python|RTDOSE|RTSTRUCT or|NRRD)[^.]*")
 def optionsOf(job: str) -> list[Option]:
     """Those that a row can give."""
     return [
-        option
+        replace(option, count="one") if option.name == "dose" else option  # SlicerRT loads a plan's dose as one volume
         for option in job_class(job).options()
         if option.name not in _NOT_IN_ROWS and (option.takes in _NODE_TYPES or not isinstance(option.takes, Takes))
     ]
@@ -54,7 +54,7 @@ class OptionRows:
         self,
         form: Layout.Form,
         options: Iterable[Option],
-        choices: Mapping[str, Any] | None = None,
+        choices: Mapping[str, Callable[[], Choices]] | None = None,
         widgets: Mapping[str, Layout.Widget] | None = None,
     ) -> None:
         """Add those without a row so far. Some may get their `choices` from a function, or come with their widget."""
@@ -63,7 +63,8 @@ class OptionRows:
                 continue
             self.options[option.name] = option
             name = self.nameOf(option)
-            if lister := (choices or {}).get(option.name) or (option.choices and functools.partial(_choices, option)):
+            declared = functools.partial(_choices, option) if option.choices else None
+            if lister := (choices or {}).get(option.name, declared):
                 self._state.choices[name] = lister
             given = (widgets or {}).get(option.name)
             made = [given] if given else self._widgetsFor(form.ui, option, hasChoices=bool(lister))
@@ -88,13 +89,15 @@ class OptionRows:
             shown = option.default if isinstance(option.default, tuple) else [option.default]
             usual = usual or ", ".join(f"{part:g}" for part in shown if isinstance(part, int | float))
             return [ui.edit(name, tip + " Put commas between several." * (option.count == "many"), usual)]
-        empty = ["On exhale or fixed", "On the other scan"] if option.count == "two" else [usual or "None"]
+        empty = (
+            ["On exhale or fixed", "On the other scan"] if option.count == "two" else ["Automatic" if usual else "None"]
+        )
         return [
             ui.selector(part, tip, _NODE_TYPES[option.takes], none, option.count == "many")
             for part, none in zip(self._names(option), empty, strict=True)
         ]
 
-    def show(self, ui: Layout.Widgets, isShown: Any) -> None:
+    def show(self, ui: Layout.Widgets, isShown: Callable[[Option], bool]) -> None:
         """Show the rows of the options for which `isShown` holds."""
         for option in self.options.values():
             Layout.showRow(ui, self.nameOf(option), isShown(option))

@@ -1,13 +1,11 @@
 """The third step: functional lung and its dose, the report, and the export to a planning system."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, override
 
 import qt
 
 from lungreg.errors import InputError
-from lungreg.geometry.segment import unused_name
 from lungreg.jobs.option import Option
 from lungreg.settings.functional import DEFAULT_THRESHOLDS
 from LungRegLib.Nodes.Segmentations import segmentNames
@@ -21,6 +19,8 @@ from LungRegLib.Result import Result
 _RULES = [("Above a percentile", "percentile"), ("Above a share of the maximum", "maximum"), ("By thirds", "thirds")]
 _FIRST = "planning_ct", "dose", "structures", "tumour", "lungs", "segments", "threshold"
 """The options that are always in view. Any other goes under the heading of its job."""
+_OF_ANY_RESULT = "planning_ct", "masks", "name_patient", "ignore_checks"
+_OF_PHASES, _OF_PAIRS = "margin_mm", "points"
 _AMONG_STRUCTURES = "tumour", "lungs"
 
 
@@ -39,9 +39,11 @@ class PlanStep(Step):
         threshold = self.ui.spinBox("threshold", "The percentile, or the share of the map's maximum.", 1, 99)
         first = [option for name in _FIRST for option in functional if option.name == name]
         self.rows.add(self.form("plan"), first, choices, {"threshold": threshold})
-        self.rows.add(self.form("functional", "Lobes, PRM and further figures"), functional)
-        self.rows.add(self.form("report", "Report"), optionsOf("report"))
-        self.rows.add(self.form("export", "Export"), optionsOf("export"))
+        form = self.form("functional", "Further plans, lobes and PRM")
+        self.rows.add(form, (option for option in functional if option.name not in (_OF_PHASES, *_OF_ANY_RESULT)))
+        form = self.form("report", "Report and export")
+        self.rows.add(form, (option for option in optionsOf("report") if option.name != "ignore_checks"))
+        self.rows.add(form, optionsOf("export"))
         self.ui.segmentsComboBox.connect("activated(int)", lambda: self.state.forget(["threshold"]))
         tips = (
             "Segments, percentiles, regional tables and the PRM. With a planning CT and a dose, the dose figures too.",
@@ -69,8 +71,13 @@ class PlanStep(Step):
         super().update()
 
     def _applies(self, option: Option) -> bool:
-        if option.name != "planning_ct" and self.chosen and not self.chosen.ventilation:
-            return all(option.name != other.name for other in optionsOf("functional_lung"))
+        isCycle = bool(self.chosen and self.chosen.transforms)
+        if option.name in (_OF_PHASES, _OF_PAIRS):
+            return isCycle == (option.name == _OF_PHASES)
+        if self.chosen and not self.chosen.ventilation:
+            return option.name in _OF_ANY_RESULT
+        if option.name == "ventilation_ct":
+            return bool(self.state["ventilation"])
         if option.name == "threshold":
             return self.state["segments"] in DEFAULT_THRESHOLDS
         return option.name not in _AMONG_STRUCTURES or bool(self.state["structures"])
@@ -80,12 +87,14 @@ class PlanStep(Step):
         return [(name, name) for name in segmentNames(node).values()] if node else []
 
     def _options(self, job: str) -> dict[str, Any]:
+        if not (self.result.movingToFixed or self.result.transforms):
+            raise InputError("This needs a result of the first step.")
         options = self.rows.values(filter(self._applies, optionsOf(job)))
-        if "planningCT" not in options and options.keys() & {"dose", "structures"}:
+        if "planningCT" not in options and options.keys() & {"dose", "plans", "structures"}:
             raise InputError("Choose the planning CT.")
         if job != "export" and not self.result.ventilation:
             options.pop("planningCT", None)
-        return options | {"threads": self.shared["threads"]}
+        return options | {"threads": self.shared["threads"], "fresh": True}  # the tab shows all that is used
 
     def _functional(self) -> Callable[[], None]:
         result, options = self.result, self._options("functional_lung")
@@ -101,7 +110,7 @@ class PlanStep(Step):
         result, options = self.result, self._options("report")
 
         def done(report: Answers.Report) -> str:
-            qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(report.path))
+            self.openPage(report.path)
             return " ".join([f"Wrote {report.path}.", *failuresOf(report.checks)])
 
         def save() -> None:
@@ -112,15 +121,13 @@ class PlanStep(Step):
         return save
 
     def _export(self) -> Callable[[], None]:
-        result = self.result
-        if not self.state["planningCT"]:
+        result, options = self.result, self._options("export")
+        if "planningCT" not in options and not result.transforms:
             raise InputError("To export, choose the planning CT.")
-        options = self._options("export")
 
         def export() -> None:
-            if not (parent := qt.QFileDialog.getExistingDirectory(self.page, "Export DICOM into")):
+            if not (folder := self.newFolder("Export DICOM into")):
                 return
-            folder = Path(parent, unused_name("LungRegistration", {entry.name for entry in Path(parent).iterdir()}))
             job = self.logic.export.start(result, folder, **options)
             self.state["ignoreChecks"] = False  # an override holds for one export
             self.runner.run(job, lambda done: " ".join([f"Wrote {len(done.files)} files to {folder}.", *done.notes]))

@@ -16,6 +16,8 @@ from LungRegLib.Result import Result
 from LungRegLib.Views import VIEWS, Screen, viewsOf
 
 _VIEW_COLUMNS = 4
+_UNITS = [("mm, for ITK, ANTs and Slicer", "mm"), ("Voxels, for Learn2Reg", "voxels")]
+_FIELD_FILES = {"mm": "Images (*.nii.gz *.nrrd *.mha *.h5)", "voxels": "Arrays (*.nii.gz *.npz *.npy)"}
 
 
 class ResultStep(Step):
@@ -37,9 +39,15 @@ class ResultStep(Step):
 
         form = self.form("warp", "Warp contours, dose or points")
         self._warping = OptionRows(self.state)
-        self._warping.add(form, optionsOf("apply"), {"to": self._scans})
+        self._warping.add(form, optionsOf("apply"), {"to": self._scans, "from_phase": self._phases})
         tip = "Make a copy on the other scan. Each kind of input gets the interpolation and direction that it needs."
         self.place([self.action("warp", "Warp", tip, self._warp)], form)
+
+        form = self.form("field", "Save the deformation vector field")
+        self._field = OptionRows(self.state, "field_")
+        self._field.add(form, optionsOf("field"), {"on": self._scans, "units": lambda: _UNITS})
+        tip = "The displacement at every voxel of that scan, towards the other."
+        self.place([self.action("field", "Save the DVF…", tip, lambda: self._saveField)], form)
 
     def _viewButton(self, name: str) -> Layout.Widget:
         button = self.ui.add(f"{name}ViewButton", qt.QToolButton(self.ui.viewGrid))
@@ -67,10 +75,19 @@ class ResultStep(Step):
         Layout.say(ui.notesLabel, "\n".join(_notesOf(result)) if result else "")
         ui.checksLabel.text = "\n\n".join(map(describe, result.checks)) if result else ""
         ui.checksSection.visible = bool(result)
-        ui.warpSection.visible = bool(result and result.movingToFixed)
+        ui.warpSection.visible = bool(result and (result.movingToFixed or result.transforms))
+        ui.fieldSection.visible = bool(result and result.movingToFixed)
+        self._warping.show(ui, lambda option: option.name != "from_phase" or bool(self._phases()))
         super().update()
 
+    def _phases(self) -> Choices:
+        curve = self.chosen and self.chosen.curve
+        labels = [curve.GetCellText(row, 0) for row in range(curve.GetNumberOfRows())] if curve else []
+        return [("The reference", "reference"), *zip(labels, labels, strict=True)] * bool(curve)
+
     def _scans(self) -> Choices:
+        if phases := self._phases():
+            return [("Mid-position", "mid-position"), *phases]
         scans = {role: getattr(self.chosen, role, None) for role in ("fixed", "moving")}
         return [(node.GetName(), role) for role, node in scans.items() if node]
 
@@ -78,6 +95,14 @@ class ResultStep(Step):
         options: dict[str, Any] = self._warping.values(optionsOf("apply"))
         start = functools.partial(self.logic.apply.start, self.result, options.pop("item"), **options)
         return lambda: self.runner.run(start(), lambda node: f'Made "{node.GetName()}".')
+
+    def _saveField(self) -> None:
+        options = self._field.values(optionsOf("field"))
+        if path := qt.QFileDialog.getSaveFileName(
+            self.page, "Save the DVF", "dvf.nii.gz", _FIELD_FILES[options["units"]]
+        ):
+            job = self.logic.field.start(self.result, output=path, overwrite=True, **options)  # the dialog has asked
+            self.runner.run(job, lambda _: f"Wrote {path}.")
 
 
 def _notesOf(result: Result) -> list[str]:

@@ -13,6 +13,7 @@ from lungreg.jobs.ventilation import JOINT_LABELS, finds_labels_jointly, usual_m
 from lungreg.settings import PRESETS, load_settings, settings_class
 from lungreg.settings.maps import DEFAULT_MAP, MAPS, MapSettings
 from lungreg.settings.registration import RegistrationSettings
+from LungRegLib.Nodes.Dicom import patientOf
 from LungRegLib.Nodes.Points import OF_SCAN
 from LungRegLib.Nodes.Scene import Node
 from LungRegLib.Nodes.Segmentations import segmentNames
@@ -49,6 +50,12 @@ _OWN_TITLE = "Your own masks, lobes or transform"
 
 def _isSequence(node: Any) -> bool:
     return isinstance(node, slicer.vtkMRMLSequenceNode)
+
+
+def _scansOf(result: Result) -> list[object]:
+    """The place, the checksum and the patient of each."""
+    scans = {role: getattr(result, role) for role in ("fixed", "moving")}
+    return [(result.recall(role), node and patientOf(node)) for role, node in scans.items()]
 
 
 class ScansStep(Step):
@@ -215,7 +222,7 @@ class ScansStep(Step):
     def _take(self, result: Result) -> Result:
         """What was chosen for the earlier result stays chosen only if the scans are the same."""
         earlier = self.chosen
-        if earlier and all(earlier.recall(role) == result.recall(role) for role in ("fixed", "moving")):
+        if earlier and _scansOf(earlier) == _scansOf(result):
             self.state.copyChoices(earlier.node, result.node)
         self.state["result"] = result.node
         landmarks = [scan and scan.GetNodeReference(OF_SCAN) for scan in (result.fixed, result.moving)]

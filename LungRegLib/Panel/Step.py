@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import qt
 
 from lungreg.errors import InputError
+from lungreg.geometry.segment import unused_name
 from LungRegLib import Views
 from LungRegLib.Logic import Logic
 from LungRegLib.Panel import Layout
@@ -83,6 +85,16 @@ class Step:
 
     def show(self, result: Result, view: str | None = None) -> None:
         Views.show(result, view, gradually=True)
+
+    def newFolder(self, question: str) -> Path | None:
+        """One that does not exist yet, within a folder that the user chooses."""
+        if not (parent := qt.QFileDialog.getExistingDirectory(self.page, question)):
+            return None
+        return Path(parent, unused_name("LungRegistration", {entry.name for entry in Path(parent).iterdir()}))
+
+    @staticmethod
+    def openPage(path: Path | str) -> None:
+        qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(path)))
 
     def form(self, name: str, title: str = "", collapsed: bool = True) -> Layout.Form:
         return Layout.Form(self.ui, name, self.column, title, collapsed)

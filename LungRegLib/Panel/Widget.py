@@ -13,12 +13,12 @@ from LungRegLib.Logic import Logic
 from LungRegLib.Nodes.Scene import Node
 from LungRegLib.Panel import Layout, Verdict
 from LungRegLib.Panel.Bindings import Bindings
+from LungRegLib.Panel.CompareStep import CompareStep
 from LungRegLib.Panel.PlanStep import PlanStep
 from LungRegLib.Panel.ResultStep import ResultStep
 from LungRegLib.Panel.Runner import Runner
 from LungRegLib.Panel.ScansStep import ScansStep
 from LungRegLib.Process import Installation
-from LungRegLib.Result import FORMAT_VERSION, MARK
 from LungRegLib.Views import Screen
 
 _SELECTABLE = "Volume", "Segmentation", "Markups", "Transform", "Sequence", "ScriptedModule"
@@ -61,9 +61,7 @@ class Widget(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def _addVerdict(self, column: Layout.Widget) -> None:
         tip = "Every result in the scene. Its nodes are in the folder of this name in the Data module."
-        selector = self.ui.selector("result", tip, ("vtkMRMLScriptedModuleNode",))
-        selector.showHidden = True
-        selector.addAttribute("vtkMRMLScriptedModuleNode", MARK, FORMAT_VERSION)
+        selector = self.ui.resultChooser("result", tip)
         self.state.bind([selector])
         column.addWidget(self.ui.add("resultRow", Layout.row(qt.QLabel("Result:"), selector, stretched=0)))
         self.ui.resultRow.layout().setStretch(1, 1)
@@ -85,7 +83,7 @@ class Widget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         column.addWidget(tabs, 1)
         parts = self.ui, self.state, self.logic, self.runner
         self.inputs, self.results, self.plan = ScansStep(*parts), ResultStep(*parts), PlanStep(*parts)
-        self.steps = [self.inputs, self.results, self.plan]
+        self.steps = [self.inputs, self.results, self.plan, CompareStep(*parts)]
         for number, step in enumerate(self.steps, 1):
             tabs.addTab(step.page, f"{number}  {step.title}")
 

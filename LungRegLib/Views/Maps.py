@@ -1,6 +1,7 @@
 """Views of maps and segments over a scan. Each function draws, and returns its caption."""
 
 import functools
+from typing import Literal
 
 import numpy as np
 import slicer
@@ -13,25 +14,31 @@ from LungRegLib.Nodes.Volumes import addVolume, nearestOn, volumeFromNode
 from LungRegLib.Result import Result
 from LungRegLib.Views import Screen, Surface
 
+type Where = Literal["lungs", "known", "nonzero", "dose"]
+"""What is coloured: the fixed scan's lungs, their part with a known breath, all but zero, or all but a faint dose."""
+_FAINT = 0.05
+
 
 def showScan(result: Result, role: str = "fixed") -> str:
     Screen.showLayers(Screen.scanOf(result, role))
     return f"{result.required(role).GetName()}: air is black, and soft tissue light."
 
 
-def showMap(result: Result, role: str, title: str, scan: str = "fixed", *, onlyKnown: bool = False) -> str:
-    """In the lungs of the fixed scan; on any other scan, or without lungs, where the map is not zero."""
+def showMap(result: Result, role: str, title: str, scan: str = "fixed", *, where: Where = "lungs") -> str:
     source = result.required(role)
     volume = volumeFromNode(source, "the map")
-    hasLungs = scan == "fixed" and result.fixedLungs
-    mask = Volume(nearestOn(result.glance("fixedLungs"), volume.grid) if hasLungs else volume.voxels != 0, volume.grid)
+    if where in ("lungs", "known"):
+        mask = Volume(nearestOn(result.glance("fixedLungs"), volume.grid), volume.grid)
+    else:
+        lowest = _FAINT * Colours.windowOf(source)[1]
+        mask = Volume(volume.voxels > lowest if where == "dose" else volume.voxels != 0, volume.grid)
     box = mask.bounding_box(2 * volume.grid.spacing_mm.max()) if mask.voxels.any() else (slice(0, 1),) * 3
     grid = volume.grid.cropped(box)
     known = inside = mask.voxels[box] != 0
-    if onlyKnown and result.reliability:
+    if where == "known" and result.reliability:
         known = inside & (nearestOn(result.glance("reliability"), volume.grid)[box] > 0)
     values = np.where(known, volume.voxels[box], np.float32(np.nan))
-    if hasLungs or scan != "fixed":
+    if where != "dose":
         Screen.afterwards(functools.partial(Surface.showLungs, result, Volume(inside, grid), values.copy(), source))
     _overlay(result, Volume(_widened(values), grid), source, Screen.scanOf(result, scan), title)
     isWhole = np.count_nonzero(known) == np.count_nonzero(inside)
@@ -65,6 +72,11 @@ def showSegments(result: Result, role: str) -> str:
     segmentation = node.GetSegmentation()
     segments = map(segmentation.GetSegment, segmentation.GetSegmentIDs())
     return " ".join(f"{Colours.nameOf(part.GetColor()).capitalize()}: {part.GetName()}." for part in segments)
+
+
+def showLobes(result: Result) -> str:
+    Screen.showLayers(Screen.scanOf(result), label=result.fixedLobes)
+    return "Each colour is one lobe, as the registration used it."
 
 
 def showSupervoxels(result: Result) -> str:

@@ -100,10 +100,13 @@ def _doChore() -> None:
 
 @contextlib.contextmanager
 def _ourOwnChanges() -> Iterator[None]:
+    """No view renders meanwhile: one that is overdue would otherwise draw a half-made node."""
     _changing.append(True)
+    slicer.app.applicationLogic().PauseRender()
     try:
         yield
     finally:
+        slicer.app.applicationLogic().ResumeRender()
         _changing.pop()
 
 
@@ -170,11 +173,10 @@ def _layersChanged(view: Node, _event: str) -> None:
         return
     result, back = Result(now.result), _node(view.GetBackgroundVolumeID())
     pair = [isTemporary(back), isTemporary(_node(view.GetForegroundVolumeID()))]
-    with _ourOwnChanges():
-        if view.GetCompositing() == view.Add and pair.count(True) == 1:
-            view.SetCompositing(view.Alpha)
-        if back and not result.holds(back) and not result.refersTo(back):
-            leave(result)
+    if view.GetCompositing() == view.Add and pair.count(True) == 1:
+        view.SetCompositing(view.Alpha)
+    if back and not result.holds(back) and not result.refersTo(back):
+        leave(result)
 
 
 def leave(result: Result | None) -> None:

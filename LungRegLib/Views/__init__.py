@@ -59,6 +59,13 @@ def show(result: Result, name: str | None = None, *, gradually: bool = False) ->
     return caption
 
 
+def shown(result: Result, isWanted: bool, name: str | None = None) -> Result:
+    """The last step of a call of the logic."""
+    if isWanted:
+        show(result, name)
+    return result
+
+
 def showScan(node: Node) -> None:
     """A scan by itself, without any result."""
     Screen.leave(None)
@@ -66,11 +73,11 @@ def showScan(node: Node) -> None:
     slicer.util.setSliceViewerLayers(fit=True)
 
 
-def _map(label: str, role: str, hint: str, *, onlyKnown: bool = False, table: str = "", chart: str = "") -> View:
+def _map(label: str, role: str, hint: str, *, where: Maps.Where = "lungs", table: str = "", chart: str = "") -> View:
     def draw(result: Result) -> str:
-        return Maps.showMap(result, role, label, onlyKnown=onlyKnown)
+        return Maps.showMap(result, role, label, where=where)
 
-    return View(label, ("fixed", role), draw, hint, table, chart)
+    return View(label, ("fixed", "fixedLungs", role), draw, hint, table, chart)
 
 
 def _segments(label: str, role: str, table: str, hint: str = "") -> View:
@@ -82,7 +89,7 @@ def _segments(label: str, role: str, table: str, hint: str = "") -> View:
 
 
 def _plan(result: Result) -> str:
-    scale = Maps.showMap(result, "planVentilation", "Ventilation", "planningCT")
+    scale = Maps.showMap(result, "planVentilation", "Ventilation", "planningCT", where="nonzero")
     return f"On {result.planningCT.GetName()}. {scale} The outlines: {Maps.showSegments(result, 'planFunctionalLung')}"
 
 
@@ -100,7 +107,7 @@ def _cycle(result: Result) -> str:
 
 _WARPED = "fixed", "movingOnFixed"
 VIEWS = {
-    "ventilation": _map("Ventilation", "ventilation", "Yellow lung takes in the most air.", onlyKnown=True),
+    "ventilation": _map("Ventilation", "ventilation", "Yellow lung takes in the most air.", where="known"),
     "after": View("After", _WARPED, lambda result: Alignment.showTwoColours(result, "movingOnFixed")),
     "before": View("Before", ("fixed", "moving"), lambda result: Alignment.showTwoColours(result, "moving")),
     "checkerboard": View("Checkerboard", _WARPED, Alignment.showCheckerboard),
@@ -112,12 +119,26 @@ VIEWS = {
         "Consistency", "inverseConsistency", "This is how far from its start a point ends, mapped there and back."
     ),
     "hyperLabel": _map("Hyper-labels", "hyperLabel", "Yellow lung expands most."),
+    "adi": _map("ADI", "adi", "Yellow lung stretches most unevenly.", table="mechanics"),
+    "sri": _map("SRI", "sri", "Blue lung stretches like a slab, and red like a rod.", table="mechanics"),
+    "lobes": View("Lobes", ("fixed", "fixedLobes"), Maps.showLobes),
     "supervoxels": View("Supervoxels", ("fixed", "supervoxels"), Maps.showSupervoxels),
     "functionalLung": _segments("Functional", "functionalLung", "regions"),
     "responseMap": _segments("PRM", "responseMap", "densities", "The parametric response map needs breath-hold scans."),
     "plan": View(
         "Plan", ("planningCT", "planVentilation", "planFunctionalLung"), _plan, "", "doseFigures", "histogramChart"
     ),
+    "change": _map(
+        "Change",
+        "change",
+        "Red lung has more function in the second map.",
+        table="comparison",
+        chart="doseResponseChart",
+    ),
+    "comparedMap": _map("Second map", "comparedMap", "It is shown as it was compared.", table="comparisonRegions"),
+    "summedDose": _map("Summed dose", "summedDose", "", where="dose", table="accumulation"),
+    "eqd2": _map("EQD2", "eqd2", "", where="dose", table="accumulation"),
+    "doseUncertainty": _map("Uncertainty", "doseUncertainty", "This is how far the sum could be off.", where="dose"),
     "cycle": View("Cycle", ("fixed", "browser", "playingScan", "playingTransform"), _cycle, chart="curveChart"),
     "midPosition": View(
         "Mid-position",

@@ -23,6 +23,7 @@ def run_in_slicer(script, folder, arguments, *options):
     (folder / "call.json").write_text(json.dumps([script, *map(str, arguments)]))
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
     environment |= {"LUNGREG_CALL": str(folder / "call.json"), "XDG_DATA_HOME": str(KEPT)}
+    environment.setdefault("NUMBA_CACHE_DIR", str(KEPT / "kernels"))
     screen = ["xvfb-run", "-a", "-s", "-screen 0 1600x1000x24"] * (
         sys.platform == "linux" and "DISPLAY" not in os.environ
     )

@@ -16,6 +16,8 @@ from Testing.Application.user import PANEL_WIDTH, User, is_in_view, key, settle
 CHECKOUT = Path(__file__).parents[2]
 MODULES = "LungMRFReg", "LungSupervoxelGC"
 SERIOUS = "Error", "Critical", "Fatal"
+SLICERS_OWN = "so per-segment subject hierarchy node cannot be created"
+"""Slicer's slice controllers cause this whenever a scene with several segmentations closes."""
 
 
 def nodes(kind):
@@ -37,13 +39,15 @@ def on_screen():
     shown += [view.GetTableNodeID() for view in nodes("TableView")]
     shown += [view.GetPlotChartNodeID() for view in nodes("PlotView")]
     visible = [node for node in (*nodes("Segmentation"), *nodes("Model")) if node.GetDisplayVisibility()]
-    return [*map(slicer.mrmlScene.GetNodeByID, filter(None, shown)), *visible]
+    shown += [node.GetID() for node in visible if not node.GetHideFromEditors()]
+    return list(map(slicer.mrmlScene.GetNodeByID, filter(None, shown)))
 
 
 class Case(unittest.TestCase):
     user: User
 
     def setUp(self):
+        slicer.mrmlScene.Clear()
         slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
         self.user.messages.clear()
         self.panel = self.user.open(MODULES[0])
@@ -52,11 +56,9 @@ class Case(unittest.TestCase):
 
     def tearDown(self):
         settle()
-        slicer.mrmlScene.Clear()
-        settle()
         log = slicer.app.errorLogModel()
         entries = [[log.index(row, column).data() for column in (2, 4)] for row in range(self.logged, log.rowCount())]
-        self.assertEqual([text for level, text in entries if level in SERIOUS], [])
+        self.assertEqual([text for level, text in entries if level in SERIOUS and SLICERS_OWN not in text], [])
         self.assertEqual([text for text in self.user.messages if "install them now?" not in text], [])
         self.assertEqual(list(Path(slicer.app.temporaryPath).glob("LungRegistration-*")), [])
 
@@ -113,6 +115,32 @@ class Tutorial(Case):
             self.user.path = self.user.folder / f"{module} é.html"
             self.user.click("reportButton")
             self.assertRegex(self.user.opened[-1].read_text("utf-8"), "TRE|Landmark")
+
+    def test_compare_add_up_warp_and_save_the_field(self):
+        later = self.ventilation(second="CT 30%")
+        result = self.user.apply(later.fixed, self.user.load("CT 0%"))
+        dose, state = self.user.load_dose(), self.panel.state
+        self.user.choose("laterResultSelector", later.name)
+        self.user.choose("compare_doseSelector", dose.GetName())
+        self.user.click("compareButton")
+        self.assertLessEqual({result.comparison, result.doseResponseChart}, set(on_screen()))
+
+        self.user.choose("itemSelector", dose.GetName())
+        self.user.choose("toComboBox", result.moving.GetName())
+        self.user.click("warpButton")
+        self.assertEqual(self.ui.statusLabel.text, 'Made "dose on CT 0%".')
+        self.user.path = self.user.folder / "dvf.nrrd"
+        self.user.click("fieldButton")
+        self.assertTrue(self.user.path.is_file())
+
+        state["accumulate_on"] = state["dose1_ct"] = state["dose2_ct"] = result.fixed
+        state["dose1_dose"] = state["dose2_dose"] = dose
+        state["dose2_weight"] = "0.5"
+        self.user.click("accumulateButton")
+        summed = self.panel.results.result
+        self.assert_only_shown(summed, result)
+        highest = [slicer.util.arrayFromVolume(node).max() for node in (summed.summedDose, dose)]
+        self.assertAlmostEqual(highest[0] / highest[1], 1.5, delta=0.03)
 
     def test_the_self_tests(self):
         for module in MODULES:

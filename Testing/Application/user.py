@@ -151,7 +151,7 @@ class User:
         self.click("Apply")
         return self.panel.results.result
 
-    def photograph(self, path):
+    def photograph(self, widget, path):
         settle(0.4)
         slicer.util.forceRenderAllViews()
-        self.window.grab().save(str(path))
+        widget.grab().save(str(path))

@@ -1,4 +1,4 @@
-"""Times the logic against the command, Cancel, and the longest that the panel stands still.
+"""Times the logic against the command.
 
 python -m Testing.Benchmarks.slicer_logic FIXED MOVING [--job ventilation]
 """
@@ -41,16 +41,6 @@ def main():
 
     runs = [(timed(command), timed(logic)) for _ in range(options.runs)]
     print("Command {:.2f} s, logic {:.2f} s".format(*map(min, zip(*runs, strict=True))), f"(best of {options.runs})")
-
-    panel.state["task"], panel.state["first"], panel.state["second"] = options.job, *nodes
-    stalls = [timed(panel.ui.applyButton.click)]
-    while panel.runner.job:
-        stalls.append(timed(slicer.app.processEvents))
-        time.sleep(0.01)
-    print(f"The panel stands still for {stalls[0]:.2f} s at Apply, and {max(stalls[1:]):.2f} s while nodes are made")
-    panel.ui.applyButton.click()
-    host.wait(panel, until=lambda: panel.runner.job.share > 0.3)
-    print(f"Cancel takes {timed(panel.ui.cancelButton.click):.2f} s")
 
 
 if __name__ == "__main__":

@@ -1,12 +1,9 @@
-"""Slicer's three slice views, on its real slice logics, rendered off screen."""
+"""Slicer's three slice views, on its real slice logics."""
 
-import numpy as np
 import slicer
-import vtk
 from vtk.util.numpy_support import vtk_to_numpy
 
 VIEWS = {"Red": "Axial", "Green": "Coronal", "Yellow": "Sagittal"}
-OVERLAYS = ("vtkMRMLSegmentationsDisplayableManager2D", "vtkMRMLColorLegendDisplayableManager")
 
 
 def pixels(image):
@@ -18,9 +15,7 @@ class SliceViews:
     """Also stands in for the layout manager."""
 
     def __init__(self, scene, application_logic, size=(520, 340)):
-        self.size = size
         self._application_logic = application_logic
-        self._windows = {}
         self.logics = {}
         slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(scene, True)
         for name, orientation in VIEWS.items():
@@ -50,41 +45,3 @@ class SliceViews:
         source = self.logics[name].GetImageDataConnection().GetProducer()
         source.Update()
         return pixels(source.GetOutputDataObject(0))
-
-    def open_windows(self):
-        """Before anything is shown, since Slicer draws only the legends that it sees arrive."""
-        self._windows = {name: self._open(name) for name in VIEWS}
-
-    def picture(self, names=tuple(VIEWS)):
-        """The views side by side, with segments and legends."""
-        return np.hstack([self._render(name) for name in names])
-
-    def _render(self, name):
-        window, mapper, *_ = self._windows[name]
-        mapper.SetInputConnection(self.logics[name].GetImageDataConnection())
-        window.Render()
-        grab = vtk.vtkWindowToImageFilter()
-        grab.SetInput(window)
-        grab.ReadFrontBufferOff()
-        grab.Update()
-        return pixels(grab.GetOutput())
-
-    def _open(self, name):
-        mapper, actor, renderer = vtk.vtkImageMapper(), vtk.vtkActor2D(), vtk.vtkRenderer()
-        mapper.SetColorWindow(255)
-        mapper.SetColorLevel(127.5)
-        actor.SetMapper(mapper)
-        renderer.AddViewProp(actor)
-        window, interactor = vtk.vtkRenderWindow(), vtk.vtkGenericRenderWindowInteractor()
-        window.SetOffScreenRendering(True)
-        window.SetSize(*self.size)
-        window.AddRenderer(renderer)
-        window.SetInteractor(interactor)
-        factory = slicer.vtkMRMLSliceViewDisplayableManagerFactory.GetInstance()
-        factory.SetMRMLApplicationLogic(self._application_logic)
-        for manager in OVERLAYS:
-            if not factory.IsDisplayableManagerRegistered(manager):
-                factory.RegisterDisplayableManager(manager)
-        managers = factory.InstantiateDisplayableManagers(renderer)
-        managers.SetMRMLDisplayableNode(self.logics[name].GetSliceNode())
-        return window, mapper, managers, interactor

@@ -17,11 +17,11 @@ def test_the_console_examples(host):
     for example in re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL):
         exec(example, console)
     demo = console["demo"]
-    carried, under, truth = (
+    warped, under, truth = (
         slicer.util.arrayFromMarkupsControlPoints(node, world=True)
-        for node in (console["carried"], demo["inhalePoints"], demo["exhalePoints"])
+        for node in (console["warped"], demo["inhalePoints"], demo["exhalePoints"])
     )
-    assert facts.distances(carried, truth).mean() < 1 and facts.distances(carried, under).mean() < 0.2
+    assert facts.distances(warped, truth).mean() < 1 and facts.distances(warped, under).mean() < 0.2
     assert console["ventilation"].max() > 0.1 and "Left lung" in facts.table_rows(console["table"])
 
 
