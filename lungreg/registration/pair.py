@@ -157,8 +157,8 @@ def _views(scan: Scan, mask: Volume, lobes: Volume | None, to_patient: Array) ->
     lobes = lobes and Volume(lobes.voxels, lobes.grid.transformed(to_frame))
     lung_top_hu = _TOP_HU["lungs" if scan.is_hu else "body"]
     return (
-        View(placed, Volume(lungs, outline), lung_top_hu, coverage, lobes),
-        View(placed, Volume(body, outline), _TOP_HU["body"], coverage, lobes),
+        View("lungs", placed, Volume(lungs, outline), lung_top_hu, coverage, lobes),
+        View("body", placed, Volume(body, outline), _TOP_HU["body"], coverage, lobes),
     )
 
 

@@ -13,6 +13,7 @@ from lungreg.geometry.resample import regrid, resample, sample
 from lungreg.geometry.scan import AIR_HU
 from lungreg.geometry.smoothing import box_mean
 from lungreg.geometry.volume import Volume
+from lungreg.settings.registration import Part
 
 OUTLINE_MM = 5.0
 """The voxels of a view's region."""
@@ -27,6 +28,7 @@ _LEAST_CUT = 0.002  # of the region, within a voxel of where the data end
 class View:
     """The lungs or the whole body of one scan, in the pair's frame."""
 
+    part: Part
     scan: Volume
     region: Volume
     """From 0 to 1, on a coarse grid: how much of a voxel belongs to the part."""
@@ -44,7 +46,9 @@ class View:
 
     @cached_property
     def is_cut(self) -> bool:
-        """Whether the scan's data end within the region."""
+        """Whether padding cuts the part, or the scan ends within the lungs. Every scan ends within the body."""
+        if self.part == "body":
+            return self.coverage is not None
         rim = box_mean(np.pad(self.shown.voxels, 1), 1)[1:-1, 1:-1, 1:-1] < 0.8
         return bool(self.region.voxels.sum(where=rim) > _LEAST_CUT * self.region.voxels.sum())
 
@@ -89,7 +93,7 @@ class View:
         """The view after a 4×4 map of the frame."""
         scan, region = (_transformed(part, matrix) for part in (self.scan, self.region))
         coverage, lobes = (part and _transformed(part, matrix) for part in (self.coverage, self.lobes))
-        return View(scan, region, self.top_hu, coverage, lobes)
+        return View(self.part, scan, region, self.top_hu, coverage, lobes)
 
 
 def across_fissure(first: Array, second: Array) -> Array:

@@ -21,7 +21,7 @@ from lungreg.registration.supervoxel.labelling import add_offsets, blank_problem
 from lungreg.registration.supervoxel.mind_cost import LabelCube, fill_mind_costs
 from lungreg.registration.supervoxel.slic import slic
 from lungreg.registration.supervoxel.swap import swap_to_convergence
-from lungreg.registration.view import FISSURE_STIFFNESS, across_fissure
+from lungreg.registration.view import FISSURE_STIFFNESS, View, across_fissure
 from lungreg.settings.supervoxel import SupervoxelSettings
 
 INTENSITY_RANGE_HU = 2000.0
@@ -74,8 +74,7 @@ def search(level: Level, task: Task) -> Labelling:
         slic(fixed, level.supervoxel_voxels, settings.compactness_hu, rounds=settings.slic_rounds)
     )
     edges = supervoxels.edges()
-    nodes = supervoxels.means(task.views[0].inside(fixed.grid)) > _LEAST_INSIDE
-    nodes |= not nodes.any()
+    nodes = _nodes(supervoxels, task.views[0])
     centres_mm, means_hu = supervoxels.centres_mm[nodes], supervoxels.means(fixed.voxels)[nodes]
     inner_edges = (np.cumsum(nodes) - 1)[edges[nodes[edges].all(axis=1)]]
     graph = relaxed_graph(level, inner_edges, means_hu, task.views[0].lobes_at(centres_mm))
@@ -110,6 +109,16 @@ def relaxed_graph(level: Level, edges: Array, means_hu: Array, lobes: Array) -> 
     weights *= np.maximum(kept, settings.relaxed_share)
     weights[across_fissure(*lobes[edges.T])] *= FISSURE_STIFFNESS
     return graph_of(len(means_hu), edges[weights > 0], weights[weights > 0])
+
+
+def _nodes(supervoxels: Supervoxels, view: View) -> Array:
+    """Which supervoxels take part. Around the lungs the view shows no detail, and would only hold them back."""
+    if (
+        view.part == "lungs"
+        and (inside := supervoxels.means(view.inside(supervoxels.labels.grid)) > _LEAST_INSIDE).any()
+    ):
+        return inside
+    return np.ones(len(supervoxels.sizes), bool)
 
 
 def _spread(moves_mm: Array, nodes: Array, edges: Array) -> Array:
