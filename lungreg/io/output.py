@@ -40,6 +40,12 @@ def check_output_folder(path: str | os.PathLike[str], overwrite: bool = False) -
             pass
 
 
+def check_output_file(path: str | os.PathLike[str] | None, overwrite: bool) -> None:
+    """Refuse, before the work, to replace a file unasked."""
+    if path is not None and os.path.lexists(Path(path).expanduser()) and not overwrite:
+        raise OutputError(f"{path} exists. Choose another name, or have it replaced.", option="overwrite")
+
+
 @contextmanager
 def output_folder(path: str | os.PathLike[str], overwrite: bool = False) -> Iterator[Path]:
     """Yield an empty folder whose content becomes the result at `path` if the block succeeds.

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import os
-from pathlib import Path
-
-from lungreg.errors import OutputError
 from lungreg.geometry.field import Field
 from lungreg.geometry.field_algebra import field_on
 from lungreg.geometry.grid import Array
+from lungreg.io.output import check_output_file
 from lungreg.io.voxel_fields import write_voxel_field
 from lungreg.jobs.declaration import Outcome
 from lungreg.jobs.field import FieldJob
@@ -16,8 +13,7 @@ from lungreg.progress import Progress
 
 
 def run(job: FieldJob, progress: Progress) -> Field | Array:
-    if job.output is not None and os.path.lexists(Path(job.output).expanduser()) and not job.overwrite:
-        raise OutputError(f"{job.output} exists. Choose another name, or have it replaced.", option="overwrite")
+    check_output_file(job.output, job.overwrite)
     progress.report(0, "Interpolating")
     other, scan, motion = job.loaded.towards(job.on, "on")
     field = field_on(motion.forward, scan.grid)
