@@ -355,6 +355,7 @@ def test_another_tools_map_takes_the_place_of_ours(thorax, case, tmp_path):
     lungreg.export(folder, tmp_path / "dicom")
     low = load_segments(tmp_path / "dicom" / "functional_lung.dcm", "it", thorax.grid)["Lung_Low_P25"]
     assert dice(low.voxels, lungs & (function < np.percentile(function[lungs], 25))) > 0.95
+    assert lungreg.functional_lung(folder, ventilation="own").function.is_ours
     shifted = Volume(function * lungs, thorax.grid.shifted((0, 0, 30)))
     checks = lungreg.functional_lung(case.result, ventilation=shifted).added_checks
     assert "Map lies on the lungs" in [check.name for check in checks if check.status == "fail"]

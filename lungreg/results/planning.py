@@ -136,6 +136,8 @@ class FunctionalLung:
     result: Ventilation
     function: FunctionMap
     """The result's map, or the one that was given in its place."""
+    source: FunctionMap
+    """The same on its own scan."""
     settings: FunctionalSettings
     copd: CopdFigures
     plan: Plan | None

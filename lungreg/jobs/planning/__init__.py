@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 ONLY_PLAN = "Dose"
 """The name of a plan that was given without one."""
+OWN_MAP = "own"
 WIDEST_MARGIN_MM = 50.0
 
 
@@ -77,7 +78,8 @@ class PlanningJob[Answer](OnResult[Answer]):
     ventilation: Source | None = option(
         None,
         "Other map",
-        "A map to use in place of the result's: an image, or SPECT, PET or MR in DICOM.",
+        "A map to use in place of the result's: an image, or SPECT, PET or MR in DICOM. "
+        f'"{OWN_MAP}" goes back to the result\'s.',
         takes=Takes.MAP,
         metavar="MAP",
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
@@ -13,7 +14,7 @@ from lungreg.jobs.given_lobes import load_lobes
 from lungreg.jobs.given_map import check_reach, on_its_ct, read_map, registered, warped
 from lungreg.jobs.given_patient import check_headers, identity_of
 from lungreg.jobs.given_result import as_ventilation
-from lungreg.jobs.planning import FiguresJob, PlanningJob
+from lungreg.jobs.planning import OWN_MAP, FiguresJob, PlanningJob
 from lungreg.jobs.planning.planning_ct import PlanInputs, plan_on, read_plan
 from lungreg.jobs.planning.recall import Recall
 from lungreg.progress import Progress
@@ -53,7 +54,7 @@ def find_functional_lung(
         map = warped(source, result.exhale, result.exhale_lungs, *found)
         map = replace(map, checks=[*map.checks, check_reach(map, result.exhale_lungs)])
     plan = plan_on(result, source, given, rule, progress.part(0.15 if source.is_ours else 0.4, 1)) if given else None
-    return FunctionalLung(result, map, rule, copd, plan)
+    return FunctionalLung(result, map, source, rule, copd, plan)
 
 
 def note_case(case: Case, functional: FunctionalLung) -> Case:
@@ -81,6 +82,8 @@ def _lobes(job: FiguresJob[Any], result: Ventilation, recall: Recall) -> dict[st
 def _other_map(
     job: PlanningJob[Any], result: Ventilation, plan: PlanInputs | None, recall: Recall
 ) -> FunctionMap | None:
+    if isinstance(job.ventilation, str | os.PathLike) and os.fspath(job.ventilation) == OWN_MAP:
+        return None
     load = partial(read_map, name="the other map")
     image = recall.read("ventilation", "another map", job.ventilation, load, lambda one: checksum(one.volume.voxels))
     if image is None:

@@ -47,7 +47,10 @@ def cycle_page(job: ReportJob, result: Phases, recall: Recall) -> Page:
         used=_used(plan),
         key_parts=key_parts,
         uids=itv_uids(plan, not all_passed(check for group in checks.values() for check in group)),
-        sections={"Through the cycle": [*_paths(phases), _table(phases), volumes], "Mid-position": [mid_position]},
+        sections={
+            "Through the cycle": [*_paths(phases), _table(phases), volumes, *_series(phases)],
+            "Mid-position": [mid_position],
+        },
         settings=sections.settings(next(iter(phases.registrations.values()))),
     )
 
@@ -115,5 +118,10 @@ def _table(phases: Phases) -> Table:
         shifts_mm = phases.track.path_mm - phases.track.path_mm[phases.reference]
         columns |= {Column(axis, axis.title(), "mm"): shifts_mm[:, n] for n, axis in enumerate(_AXES)}
     columns[Column("checks", "Checks")] = ["pass" if row["passed"] else "FAIL" for row in rows]
-    series = {phases.labels[n]: series_line(scan.dicom) for n, scan in phases.cycle.scans.items()}
-    return Table.of("Phases", columns, " ".join(f"{label}: {line}." for label, line in series.items() if line))
+    return Table.of("Phases", columns)
+
+
+def _series(phases: Phases) -> list[Part]:
+    lines = [series_line(scan.dicom) for _, scan in sorted(phases.cycle.scans.items())]
+    columns = {Column("phase", "Phase"): phases.labels, Column("series", "DICOM"): lines}
+    return [Table.of("Series", columns)] if all(lines) else []

@@ -22,7 +22,7 @@ from lungreg.reporting.copd import density_parts, mechanics_parts
 from lungreg.reporting.page import Page, Part, Rows
 from lungreg.reporting.pictures import Views
 from lungreg.reporting.plan import PlanParts
-from lungreg.reporting.provenance import map_line, scan_rows
+from lungreg.reporting.provenance import map_line, scan_line, scan_rows
 from lungreg.results.planning import FunctionalLung
 from lungreg.results.registration import Registration
 from lungreg.results.ventilation import Ventilation
@@ -98,7 +98,11 @@ def _landmark_errors(job: ReportJob, result: Registration, recall: Recall) -> li
 
 
 def _map_rows(functional: FunctionalLung | None) -> Rows:
-    return [("Map", f"{map_line(functional.function)}. {functional.settings.description}")] if functional else []
+    if functional is None:
+        return []
+    source = functional.source
+    own_ct = [] if source.scan is functional.result.exhale else [("The map's CT", scan_line(source.scan))]
+    return [("Map", f"{map_line(source)}. {functional.settings.description}"), *own_ct]
 
 
 def _key_parts(functional: FunctionalLung | None, views: Views) -> list[Part]:
