@@ -223,6 +223,14 @@ def test_a_shift_or_turn_of_the_patient_is_no_breath(even, degrees):
     assert np.abs(after - before)[pair.parenchyma].mean() < 2
 
 
+def test_scans_of_two_days_are_not_taken_for_a_4dct(data):
+    result = lungreg.ventilation(
+        *(data / "elastix_spread" / f"{name}.nrrd" for name in ("fixed", "moving")), preset="fast"
+    )
+    assert (result.figures["slice_depths"], result.figures["contrast"]) == ([], None)
+    assert BANDS not in failed(result)
+
+
 def test_a_real_4dct_pair_loses_its_bands(data):
     result = lungreg.ventilation(*(data / "dirlab05_2mm" / f"{name}.nrrd" for name in ("exhale", "inhale")))
     banded = again(result, even_breathing=False)

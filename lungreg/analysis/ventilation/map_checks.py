@@ -58,10 +58,12 @@ def check_balance(exhale_ml: float, inhale_ml: float, jacobian_sum_ml: float, ma
     return at_most(BALANCE, miss_ml, limit_ml, finding, "The motion or one of the masks is wrong.", unit="ml")
 
 
-def check_bands(consistency: Consistency, is_breath_hold: bool) -> Check:
+def check_bands(consistency: Consistency, may_have_slabs: bool) -> Check:
     """A band of true ventilation, such as two dead bases, shows in motion and density alike. A slab's does not."""
-    if is_breath_hold:
-        return Check(BANDS, "not assessed", "A breath this deep was held, so its scans have no slabs.")
+    if not may_have_slabs:
+        return Check(
+            BANDS, "not assessed", "The breath is too deep, or the densities too unlike, for phases of a 4DCT."
+        )
     finding = f"Slice by slice, motion and density differ by {consistency.bands:.0%} of the mean ventilation."
     return at_most(
         BANDS, consistency.bands, MOST_BANDS, finding, "The map has bands that come from the scanner's slabs.", unit="%"

@@ -48,7 +48,6 @@ class LungMap:
     sum_ml: float
     uncorrected_sum_ml: float
     """Without the mass correction."""
-    consistency: Consistency
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +74,7 @@ class Mapper:
             Witnesses(lung.coarse, lung.witnessed.corrected(self._applied), axis, pair.expansion - 1)
             for lung in self._lungs
         ]
+        self.consistency = Consistency.of(self._witnesses, self.evened.slices)
 
     def map(self, name: str, lungs: Volume, seed: int = 0, joint_labels: Volume | None = None) -> LungMap:
         """One of `MAPS`, in the exhale `lungs`.
@@ -112,7 +112,6 @@ class Mapper:
             unknown_share=float(1 - np.count_nonzero(reliability[box]) / np.count_nonzero(inside)),
             sum_ml=float(sums_ml[0]),
             uncorrected_sum_ml=float(sums_ml[1]),
-            consistency=Consistency.of(self._witnesses, self.evened.slices),
         )
 
     def _measured(self, task: tuple[int, Samples]) -> _Lung:

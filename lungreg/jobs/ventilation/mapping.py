@@ -12,7 +12,7 @@ from lungreg.analysis.checks.verdict import Check
 from lungreg.analysis.ventilation.boundaries import Jumps, judged_jumps
 from lungreg.analysis.ventilation.contrast import enhanced_phase
 from lungreg.analysis.ventilation.evening import BREATH_HOLD
-from lungreg.analysis.ventilation.map_checks import check_agreement, check_balance, check_bands, format_ml
+from lungreg.analysis.ventilation.map_checks import MOST_BANDS, check_agreement, check_balance, check_bands, format_ml
 from lungreg.analysis.ventilation.maps import Mapper
 from lungreg.analysis.ventilation.pair import Matched, covered_ml
 from lungreg.errors import InputError
@@ -70,6 +70,10 @@ def mapped(
     is_broken = any(check.name == SORTING and check.status == "fail" for check in motion.checks)
     jumps = _jumps(breath, pair) if is_broken and settings.even_breathing else Jumps()
     mapper = Mapper(whole, settings, jumps.slips)
+    may_have_slabs = pair.expansion < BREATH_HOLD
+    if not breath.cycle and not _is_usual(mapper.mass_ratio) and mapper.consistency.bands > MOST_BANDS:
+        may_have_slabs = False  # the phases of one 4DCT share their HU. These densities are no witness of any depth
+        mapper = Mapper(whole, replace(settings, even_breathing=False), jumps.slips)
     name = job.map or (DEFAULT_MAP if not contrast and _is_usual(mapper.mass_ratio) else MOTION_ONLY_MAP)
     kind = map_kind(name)
     drawn = mapper.map(name, breath.lungs[0], motion.seed, motion.maps[JOINT_LABELS] if job.is_joint else None)
@@ -88,7 +92,7 @@ def mapped(
         map_sum_ml=_rounded_ml(drawn.sum_ml),
         uncorrected_map_sum_ml=_rounded_ml(drawn.uncorrected_sum_ml),
         mass_ratio=_rounded(mapper.mass_ratio),
-        motion_density_correlation=_rounded(drawn.consistency.correlation),
+        motion_density_correlation=_rounded(mapper.consistency.correlation),
         covered_share=_rounded(exhale_ml / volume_ml(breath.lungs[0])),
         contrast=contrast,
         transform=GIVEN if motion.is_given else None,
@@ -103,8 +107,8 @@ def mapped(
         *(_allowed_for(check) if is_allowed_for and check.name == SORTING else check for check in motion.checks),
         check_breath(exhale_ml, inhale_ml),
         _balance(breath, motion.motion, pair, volumes_ml),
-        check_bands(drawn.consistency, is_breath_hold=pair.expansion >= BREATH_HOLD),
-        check_agreement(drawn.consistency, kind.reads_density),
+        check_bands(mapper.consistency, may_have_slabs),
+        check_agreement(mapper.consistency, kind.reads_density),
     ]
     shared = {declared.name: getattr(motion, declared.name) for declared in fields(Registration)}
     shared["checks"] = checks
