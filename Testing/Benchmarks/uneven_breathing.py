@@ -157,7 +157,7 @@ def picture():
     ]
     plot.plot(true, heights_mm, "k:")
     plot.plot(even.measured.slice_depths, even.measured.slice_levels_mm)
-    plot.set(title="Depth of breath", xlabel="fitted, and true (dots)")
+    plot.set(title="Depth of breath", xlabel="dots: true")
     panels[0].set(ylabel="S, mm")
     figure.savefig(PICTURE, dpi=90)
     print("The phantom's rank correlation:", [rank_correlation(r, thorax.ventilation, lungs) for r in (even, uneven)])
