@@ -123,9 +123,8 @@ def addLegend(node: Node, title: str) -> None:
         legend.SetTitleText(title)
         legend.SetLabelFormat(_labelFormat(node))
         legend.SetPosition(0.98, 0.4)
-        legend.SetSize(0.14, 0.7)
+        legend.SetSize(0.1, 0.55)
         for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
             text.SetFontFamilyToArial()
-            text.SetFontSize(8)
             text.SetBackgroundColor(0, 0, 0)
             text.SetBackgroundOpacity(0.8)

@@ -75,7 +75,6 @@ class CompareStep(Step):
         for number, (form, _) in enumerate(self._doses):
             form.widget.visible = number < self.state["doseCount"]
         super().update()
-        self.ui.accumulateHint.visible = self.ui.accumulateHint.text != "" and bool(self.state["accumulate_on"])
 
     def _applies(self, option: Option) -> bool:
         if option.name in ("second", "second_ct", "resolution_mm"):
@@ -95,7 +94,7 @@ class CompareStep(Step):
 
     def _accumulate(self) -> Callable[[], None]:
         if not self.state["accumulate_on"]:
-            raise InputError("Choose the CT to add the doses on.")
+            raise InputError("To add up doses, choose the CT to add them on.")
         table = [rows.values(_OF_A_DOSE) for _, rows in self._doses[: self.state["doseCount"]]]
         for number, row in enumerate(table, 1):
             if not {"ct", "dose"} <= row.keys():

@@ -27,7 +27,7 @@ class ResultStep(Step):
     def build(self) -> None:
         ui = self.ui
         self.column.addWidget(ui.text("failuresLabel"))
-        ui.failuresLabel.styleSheet = "border-left: 4px solid #b3261e; padding-left: 2px"
+        ui.failuresLabel.styleSheet = "background: rgba(179, 38, 30, 50); padding: 3px; border-radius: 3px"
         self.column.addWidget(ui.add("viewGrid", qt.QWidget()))
         self._grid = Layout.grid(ui.viewGrid)
         self.viewButtons = {name: self._viewButton(name) for name in VIEWS}

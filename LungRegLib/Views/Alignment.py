@@ -39,7 +39,9 @@ def showCheckerboard(result: Result) -> str:
         for count, step in zip(fixed.grid.shape, fixed.grid.spacing_mm[::-1], strict=True)
     )
     voxels = np.where(k[:, None, None] ^ (j[:, None] ^ i), fixed.voxels, warped)
-    node = Screen.temporary(result, addVolume(Volume(voxels, fixed.grid), f"{result.name} (checkerboard)"))
+    node = Screen.temporary(
+        result, addVolume(Volume(voxels, fixed.grid), f"Checkerboard on {result.fixed.GetName()} (view)")
+    )
     Colours.setWindow(node, *Screen.lungWindowOf(result, "fixed"))
     Screen.showLayers(node)
     return (
@@ -65,7 +67,7 @@ def showField(result: Result) -> str:
         converter = vtk.vtkImageHSVToRGB()
         converter.SetInputData(imageOf((np.stack(hsv, axis=-1) * 255).astype(np.uint8)))
         converter.Update()
-        name = f"{result.name} (DVF, {logic.GetSliceNode().GetLayoutName()} view)"
+        name = f"DVF on {result.fixed.GetName()} ({logic.GetSliceNode().GetLayoutName()} view)"
         node = Screen.temporary(result, addColourVolume(converter.GetOutput(), field.grid, name))
         Colours.setWindow(node, 0, 255)
         node.GetDisplayNode().SetThreshold(1, 255)  # black is the air around the patient

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -113,6 +114,7 @@ def _ourOwnChanges() -> Iterator[None]:
 def temporary(result: Result, node: Node) -> Node:
     """Mark a node that goes with the next view."""
     node.SetAttribute(_TEMPORARY, "1")
+    node.SetName(re.sub(r"\)_\d+$", ")", node.GetName()))  # its namesake is about to go
     return result.file(node)
 
 
@@ -223,8 +225,9 @@ def showFigures(result: Result | None, table: Node | None = None, chart: Node | 
     for view in _all("PlotView"):
         if _isMade(view.GetPlotChartNode()):
             view.SetPlotChartNodeID(None)
-    hadTable, hadChart = map(_isMade, map(_node, (selection.GetActiveTableID(), selection.GetActivePlotChartID())))
-    _arrange(_WITH_FIGURES.get((bool(table), bool(chart))), hadTable or hadChart)
+    active = [_node(selection.GetActiveTableID()), _node(selection.GetActivePlotChartID())]
+    hadTable, hadChart = map(_isMade, active)
+    _arrange(_WITH_FIGURES.get((bool(table), bool(chart))), all(map(_isMade, filter(None, active))))
     if table or hadTable:
         selection.SetActiveTableID(table and table.GetID())
     if chart or hadChart:
@@ -237,10 +240,11 @@ def showFigures(result: Result | None, table: Node | None = None, chart: Node | 
         application.PropagatePlotChartSelection()
 
 
-def _arrange(wanted: int | None, hadFigures: bool) -> None:
+def _arrange(wanted: int | None, mayLeave: bool) -> None:
+    """A layout with figures is left again unless it shows the user's own."""
     for layout in _all("Layout"):  # there is none without a main window
         now = layout.GetViewArrangement()
-        isOurs = hadFigures and now in _WITH_FIGURES.values()
+        isOurs = mayLeave and now in _WITH_FIGURES.values()
         if wanted and not isOurs:
             layout.SetAttribute(_RECORD, str(now))
         if wanted or isOurs:

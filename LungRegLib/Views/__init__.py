@@ -94,13 +94,13 @@ def _plan(result: Result) -> str:
 
 
 def _cycle(result: Result) -> str:
-    Maps.showScan(result, "playingScan")
+    scan = Maps.showScan(result, "playingScan")
     slicer.modules.sequences.showSequenceBrowser(result.browser)
-    outlines = [Maps.showSegments(result, role) for role in ("playingContour", "itv") if getattr(result, role)]
+    legend = [scan] + [Maps.showSegments(result, role) for role in ("playingContour", "itv") if getattr(result, role)]
     if result.path:
         result.path.SetDisplayVisibility(True)
     return (
-        f"Press play in the sequence toolbar. {' '.join([*outlines, ''])}To let a contour on {result.fixed.GetName()} "
+        f"Press play in the sequence toolbar. {' '.join(legend)} To let a contour on {result.fixed.GetName()} "
         f'move with the breath, put it under "{result.playingTransform.GetName()}".'
     )
 

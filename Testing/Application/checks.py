@@ -16,8 +16,10 @@ from Testing.Application.user import PANEL_WIDTH, User, is_in_view, key, settle
 CHECKOUT = Path(__file__).parents[2]
 MODULES = "LungMRFReg", "LungSupervoxelGC"
 SERIOUS = "Error", "Critical", "Fatal"
-SLICERS_OWN = "so per-segment subject hierarchy node cannot be created"
-"""Slicer's slice controllers cause this whenever a scene with several segmentations closes."""
+SLICERS_OWN = re.compile(
+    "per-segment subject hierarchy node cannot be created"  # whenever a scene with several segmentations closes
+    "|itkImageSeriesReader|Non uniform sampling"  # when it reads an uneven series
+)
 
 
 def nodes(kind):
@@ -58,7 +60,7 @@ class Case(unittest.TestCase):
         settle()
         log = slicer.app.errorLogModel()
         entries = [[log.index(row, column).data() for column in (2, 4)] for row in range(self.logged, log.rowCount())]
-        self.assertEqual([text for level, text in entries if level in SERIOUS and SLICERS_OWN not in text], [])
+        self.assertEqual([text for level, text in entries if level in SERIOUS and not SLICERS_OWN.search(text)], [])
         self.assertEqual([text for text in self.user.messages if "install them now?" not in text], [])
         self.assertEqual(list(Path(slicer.app.temporaryPath).glob("LungRegistration-*")), [])
 
@@ -231,6 +233,7 @@ class Views(Case):
         failed = self.user.apply(good.fixed, self.user.load("Stranger"))
         self.assert_only_shown(failed, good)
         self.assertIsNone(self.ui.doseSelector.currentNode())
+        self.assertEqual(slicer.app.layoutManager().layout, slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
         self.user.choose("resultSelector", good.name)
         self.assert_only_shown(good, failed)
         self.user.click("Plan")
@@ -302,10 +305,25 @@ class Scenes(Case):
         self.assertRegex(self.ui.statusLabel.text, "^Done")
 
 
+class Outcome(unittest.TextTestResult):
+    """Says at once why a test failed, since the whole run takes minutes."""
+
+    def addFailure(self, test, error):
+        super().addFailure(test, error)
+        self.stream.writeln(self.failures[-1][1])
+
+    def addError(self, test, error):
+        super().addError(test, error)
+        self.stream.writeln(self.errors[-1][1])
+
+    def printErrors(self):
+        self.stream.writeln("\n".join(f"Failed: {test}" for test, _ in self.failures + self.errors))
+
+
 def main(folder, *names):
     Case.user = User(folder)
     loader = unittest.TestLoader()
     loader.testNamePatterns = [f"*{name}*" for name in names] or None
     suite = unittest.TestSuite(map(loader.loadTestsFromTestCase, (Tutorial, Panel, Views, Dicom, Scenes)))
-    outcome = unittest.TextTestRunner(sys.__stdout__, verbosity=2).run(suite)
+    outcome = unittest.TextTestRunner(sys.__stdout__, verbosity=2, resultclass=Outcome).run(suite)
     return int(not (outcome.wasSuccessful() and outcome.testsRun))

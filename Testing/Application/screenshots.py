@@ -17,7 +17,7 @@ def grab(user, widget):
 
 
 def save(picture, name):
-    picture.quantize(method=Image.Quantize.MEDIANCUT).save(FOLDER / f"{name}.png", optimize=True)
+    picture.save(FOLDER / f"{name}.png", optimize=True)
 
 
 def main(folder):

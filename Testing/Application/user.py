@@ -14,10 +14,10 @@ PANEL_WIDTH = 420
 
 
 def settle(seconds=0.15):
-    end = time.monotonic() + seconds
-    while time.monotonic() < end:
+    """Counted in the application's turns, so that a busy computer gets as far as an idle one."""
+    for _ in range(round(seconds / 0.01)):
         slicer.app.processEvents()
-        time.sleep(0.005)
+        time.sleep(0.01)
 
 
 def ancestors(widget):
