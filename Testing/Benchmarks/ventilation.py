@@ -147,7 +147,7 @@ def paper(method):
 
 
 def timing(method):
-    print("Seconds of the whole commands, best of three: register, ventilation, and their ratio (1.5 at most)")
+    print("Seconds of the whole commands, best of three: register, ventilation, and their ratio (1.3 at most)")
     with tempfile.TemporaryDirectory() as folder:
         write_pair(known("tidal"), Path(folder, "tidal_512"))
         for source in (DIRLAB[-1], Path(folder, "tidal_512")):
@@ -159,7 +159,7 @@ def timing(method):
                 seconds[command].append(time.perf_counter() - began)
                 assert run.returncode in (0, 3), run.stderr
             plain, mapped = map(min, seconds.values())
-            print(f"  {pair.name}  {plain:.2f}  {mapped:.2f}  {judged(f'{pair.name} time', mapped / plain, most=1.5)}")
+            print(f"  {pair.name}  {plain:.2f}  {mapped:.2f}  {judged(f'{pair.name} time', mapped / plain, most=1.3)}")
 
 
 if __name__ == "__main__":
