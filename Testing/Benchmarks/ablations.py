@@ -19,7 +19,7 @@ VARIANTS = {
     "axial-labels": {"labels": "axial"},
     "random-tree": {"tree_edges": "random"},
     "one-direction": {"symmetric": False},
-    "graph-cut": {"optimiser": "graph-cut"},
+    "graph-cut": {"optimiser": "graph-cut", "alpha": 30},
     "all-samples": {"samples": 512},
     "hyper-labels": {"maps": ["hyper_label"]},
     **{f"alpha-{alpha}": {"alpha": alpha} for alpha in (20, 40, 160)},
