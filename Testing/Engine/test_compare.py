@@ -60,9 +60,11 @@ def test_a_spect_in_another_position_ranks_as_the_aligned_arrays_do(thorax, firs
     aligned = resample(measured, there).voxels
     theirs = in_lungs(aligned, lungs, figures["second_smoothing_mm"], thorax.grid)
     assert figures["spearman"] == pytest.approx(spearmanr(ours, theirs).statistic, abs=0.02)
+    compared = [read_volume(tmp_path / "out" / f"{name}.nrrd").voxels[lungs] for name in ("first", "second")]
+    assert np.abs(compared[1] * figures["breath_scale"] - theirs).mean() < 0.02 * theirs.mean()
     for key, side in (("dice_high", 1), ("dice_low", -1)):
-        zones = [side * values > np.percentile(side * values, 75) for values in (ours, theirs)]
-        assert figures[key] == pytest.approx(dice(*zones), abs=0.02)
+        zones = [side * values > np.percentile(side * values, 75) for values in compared]
+        assert figures[key] == pytest.approx(dice(*zones), abs=0.001)
     page = (tmp_path / "out" / "report.html").read_text("utf-8")
     assert f"σ = {figures['second_smoothing_mm']:g} mm" in page
     assert "Müller" not in page

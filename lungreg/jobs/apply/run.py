@@ -26,6 +26,7 @@ from lungreg.io.dicom.series import read_series, series_meant
 from lungreg.io.files import describe
 from lungreg.io.hounsfield import sample_of
 from lungreg.io.images import is_image_file, read_header, whole_labels, write_volume
+from lungreg.io.output import check_output_file
 from lungreg.io.points import Points, is_points_file, load_points, write_points
 from lungreg.io.scans import is_dicom_source
 from lungreg.io.segmentations import has_segments, open_segments, write_segments
@@ -46,8 +47,7 @@ _MOST_LABELS = 255
 def run(job: ApplyJob, progress: Progress) -> Any:
     """The moved item. Points from a file come back with their labels."""
     item, kind = job.item, job.kind
-    if job.output is not None and os.path.lexists(Path(job.output).expanduser()) and not job.overwrite:
-        raise OutputError(f"{job.output} exists. Choose another name, or have it replaced.", option="overwrite")
+    check_output_file(job.output, job.overwrite)
     progress.report(0, "Warping")
     result = job.pair_or_phases
     source, target, motion = _direction(job, result)
