@@ -1,5 +1,6 @@
 """Handing tasks to real Dask workers on loopback."""
 
+import asyncio
 import os
 import socket
 import threading
@@ -105,3 +106,18 @@ def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
 def test_impossible_limits_are_refused(options, cause):
     with pytest.raises(InputError, match=cause):
         Workers(**options)
+
+
+def test_waiting_leaves_nothing_behind_for_each_task():
+    coroutines = []
+
+    def count():
+        coroutines.append(len(asyncio.all_tasks(cluster.loop.asyncio_loop)))
+        if len(coroutines) == 4:
+            raise KeyboardInterrupt
+
+    web = {"dashboard_address": "127.0.0.1:0"}
+    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None, "scheduler_kwargs": web}
+    with LocalCluster(n_workers=0, processes=False, **options) as cluster, pytest.raises(KeyboardInterrupt):
+        list(Workers(cluster).run(abs, range(100), count))
+    assert coroutines[-1] < coroutines[1] + 50

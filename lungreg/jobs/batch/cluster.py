@@ -11,8 +11,7 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -36,6 +35,7 @@ _LOCAL_CONFIG = {
     **{f"distributed.worker.memory.{relief}": False for relief in ("target", "spill", "pause")},
     # Dask would give up for good on a worker that is restarting again 15 s after it died.
     "distributed.deploy.lost-worker-timeout": "365d",
+    "distributed.worker.profile.enabled": False,  # it keeps an hour of stack samples, for a dashboard that is off
 }
 _ONE_TASK = threading.Lock()
 
@@ -118,18 +118,21 @@ class Workers:
     def _answers[Task, Answer](
         self, client: Client, function: Callable[[Task], Answer], tasks: Sequence[Task], on_wait: Callable[[], None]
     ) -> Iterator[tuple[Task, Answer | Lost]]:
-        from distributed import KilledWorker, wait
+        from distributed import KilledWorker
 
-        run = secrets.token_hex(8)
+        # Each call of Dask's `wait` that times out leaves a waiter on every future, and those add up by the hour.
+        run, one_ended = secrets.token_hex(8), threading.Event()
 
         def submit(n: int) -> Future:
-            return client.submit(_case, function, tasks[n], self.threads, f"{run}-{n}", priority=-n, pure=False)
+            future = client.submit(_case, function, tasks[n], self.threads, f"{run}-{n}", priority=-n, pure=False)
+            future.add_done_callback(lambda _: one_ended.set())
+            return future
 
         pending = {submit(n): n for n in range(len(tasks))}
         submissions_left, last_seen = [len(tasks)] * len(tasks), time.monotonic()
         while pending:
-            with client.as_current(), suppress(TimeoutError, CancelledError):
-                wait(list(pending), _POLL_S, "FIRST_COMPLETED")
+            one_ended.wait(_POLL_S)
+            one_ended.clear()
             if client.status != "running":
                 raise ConnectionError("it has stopped")
             for future in [future for future in pending if future.done()]:
