@@ -90,6 +90,16 @@ def test_a_start_may_be_a_field_or_a_file(pair, thorax, tmp_path):
         assert set(result.seconds) < set(pair.seconds) | {"Reading"} and len(result.seconds) < len(pair.seconds)
 
 
+def test_a_given_transform_keeps_its_detail_in_a_mouse(pair, thorax):
+    shrink = np.diag([0.07, 0.07, 0.07, 1])
+    fixed, moving = (lungreg.Volume(scan.voxels, scan.grid.transformed(shrink)) for scan in (pair.fixed, pair.moving))
+    field = lungreg.Field(pair.motion.forward.vectors_mm * 0.07, pair.motion.forward.grid.transformed(shrink))
+    moved_mm = lungreg.apply(
+        lungreg.register(fixed, moving, transform=field), 0.07 * thorax.inhale_landmarks, to="moving"
+    )
+    assert np.abs(moved_mm / 0.07 - lungreg.apply(pair, thorax.inhale_landmarks, to="moving")).mean() < 0.1
+
+
 def test_a_given_transform_is_not_called_ours_and_no_file_holds_a_path(pair, thorax_files, tmp_path):
     home = tmp_path / "Doe_Jane"
     pair.save(home)

@@ -20,6 +20,7 @@ from lungreg.io.transforms import is_dicom_transform, read_field, read_transform
 type Transform = str | os.PathLike[str] | Field | Motion
 
 _FIELD_MM = 3.0
+_LEAST_STEPS = 80  # along the longest side of a scan, so that a small subject keeps its detail
 
 
 def given_motion(transform: Transform, scans: Sequence[Scan], lungs: Sequence[Volume]) -> Motion:
@@ -59,7 +60,8 @@ def _registration_object(path: str | os.PathLike[str], scans: Sequence[Scan]) ->
 
 
 def _grids(scans: Sequence[Scan]) -> list[Grid]:
-    return [scan.grid.respaced(np.maximum(scan.grid.spacing_mm, _FIELD_MM)) for scan in scans]
+    field_mm = min(_FIELD_MM, max((scan.grid.size * scan.grid.spacing_mm).max() for scan in scans) / _LEAST_STEPS)
+    return [scan.grid.respaced(np.maximum(scan.grid.spacing_mm, field_mm)) for scan in scans]
 
 
 def _read_over(transform: str | os.PathLike[str] | Field, grids: list[Grid]) -> list[Field]:
