@@ -65,9 +65,10 @@ def register_phases(
 
 
 def _following(settings: RegistrationSettings) -> RegistrationSettings:
-    """A start that is right to a millimetre or two needs less refinement."""
+    """A start that is right to a millimetre or two needs less refinement. If it misleads, the full settings search."""
     return replace(
         settings,
+        extra_search=False,
         lung_finish_mm=settings.lung_finish_mm[:2],
         body_finish_mm=settings.body_finish_mm[:1],
         finish_steps=min(settings.finish_steps, _FOLLOWING_STEPS),
