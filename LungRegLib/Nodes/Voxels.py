@@ -22,7 +22,7 @@ def voxelsOf(image: Any) -> Array:
 
 
 def imageOf(voxels: Array) -> Any:
-    """`[k, j, i]` or `[k, j, i, component]` as an image in index space, which shares its voxels with no other."""
+    """`[k, j, i]` or `[k, j, i, component]` as an image in index space, with voxels of its own unless `lent`."""
     if ready := _images.pop(id(voxels), None):
         return ready
     values = voxels.astype(_NARROWER.get(voxels.dtype.name, voxels.dtype), copy=False)
@@ -39,6 +39,15 @@ def readyForNode(array: Array) -> Array:
     image = imageOf(array)
     voxels = voxelsOf(image)
     _keep(_images, voxels, image)
+    return voxels
+
+
+def lent(image: Any, voxels: Array) -> Array:
+    """For a node that is only looked at: if `voxels` are the image's, in its order, `imageOf` will share them."""
+    if voxels.flags.c_contiguous and np.may_share_memory(voxels, voxelsOf(image)):
+        twin = vtk.vtkImageData()
+        twin.ShallowCopy(image)
+        _keep(_images, voxels, twin)
     return voxels
 
 

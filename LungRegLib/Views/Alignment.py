@@ -11,7 +11,7 @@ from lungreg.geometry.volume import Volume
 from LungRegLib import Colours
 from LungRegLib.Nodes.Transforms import fieldFromNode
 from LungRegLib.Nodes.Volumes import addColourVolume, addVolume, flipped, nearestOn
-from LungRegLib.Nodes.Voxels import imageOf
+from LungRegLib.Nodes.Voxels import imageOf, lent
 from LungRegLib.Result import Result
 from LungRegLib.Views import Screen
 
@@ -23,7 +23,9 @@ def showTwoColours(result: Result, role: str) -> str:
     layers = []
     for scan, colour in (("fixed", "Magenta"), (role, "Green")):
         name = f"{result.required(scan).GetName()} ({colour.lower()})"
-        layers.append(Screen.temporary(result, addVolume(result.glance(scan), name)))
+        volume = result.glance(scan)
+        volume = Volume(lent(result.required(scan).GetImageData(), volume.voxels), volume.grid)
+        layers.append(Screen.temporary(result, addVolume(volume, name)))
         Colours.setWindow(layers[-1], *Screen.lungWindowOf(result, scan), f"vtkMRMLColorTableNode{colour}")
     Screen.showLayers(layers[0], layers[1], 1.0, add=True)
     return f"Magenta: {result.fixed.GetName()}. Green: {result.required(role).GetName()}. What matches is grey."

@@ -163,7 +163,7 @@ class Tutorial(Case):
         before = set(slicer.mrmlScene.GetNodes())
         self.user.click("functionalButton", wait=False)
         job = self.panel.runner.job
-        settle(0.05)
+        self.user.reveal(self.ui.namePatientCheckBox)
         self.assertTrue(is_in_view(self.ui.progressBar) and is_in_view(self.ui.cancelButton))
         self.user.click("Cancel")
         self.assertIsNotNone(job.process.returncode)

@@ -96,8 +96,8 @@ class User:
 
     def click(self, text, wait=True):
         buttons = slicer.util.findChildren(self.panel.parent, className="Q*Button")
-        found = [button for button in buttons if text in (button.text, button.name) and not button.isHidden()]
-        mouse_click(self.reveal(found[0]))
+        found = [button for button in buttons if text in (button.text, button.name)]
+        mouse_click(self.reveal(min(found, key=lambda button: button.isHidden())))
         if wait:
             self.wait()
 
