@@ -6,6 +6,8 @@ SLICER_PYTHON ?= 3.12
 BIN = $(VENV)/bin
 WARM_UP = -c "from lungreg.jobs.warm_up import warm_up; warm_up()"
 PYTEST = -m pytest -q -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+# Engine tests that open our files with Slicer's readers, which the default Python lacks.
+READ_BY_SLICER = $(shell grep -l 'importorskip("slicer")' Testing/Engine/*.py)
 
 export OPENBLAS_NUM_THREADS = 1
 
@@ -29,6 +31,7 @@ test-engine: $(VENV)/.test
 test-slicer: $(SLICER_VENV)/.test
 	$(SLICER_VENV)/bin/python $(WARM_UP)
 	$(SLICER_VENV)/bin/python $(PYTEST) Testing/Slicer
+	$(SLICER_VENV)/bin/python $(PYTEST) -k slicer $(READ_BY_SLICER)
 
 # In the Slicer that LUNGREG_SLICER names. `make test` does not need it.
 test-application: $(VENV)/.test
