@@ -193,8 +193,8 @@ def test_a_sequence_breathes_in_its_own_browser(host, logic, thorax, tmp_path):
     volumes = {label: row["Lung volume (ml)"] for label, row in facts.table_rows(result.curve).items()}
     assert [max(volumes, key=volumes.get), min(volumes, key=volumes.get)] == ["4DCT [5]", "4DCT [9]"]
     assert slicer.util.arrayFromVolume(result.midPosition).shape == thorax.grid.shape
-    with pytest.raises(InputError, match="needs the result of `register` or `ventilation`"):
-        logic.report(result, tmp_path / "report.html")
+    assert logic.report(result, tmp_path / "report.html").passed
+    assert "ITV" in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_volumes_are_ordered_by_name_and_become_a_sequence(logic, thorax):
