@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar, Self, override
 
 from lungreg.io.output import check_output_folder, output_folder
-from lungreg.jobs.option import FileName, Option, Takes, argument, option
+from lungreg.jobs.option import FileName, Option, Takes, argument, option, output_option
 from lungreg.progress import Progress, ProgressCallback
 from lungreg.settings import METHODS, PRESETS, check_seed, load_settings
 from lungreg.settings.registration import RegistrationSettings
@@ -119,14 +119,8 @@ class Job[Answer]:
 class Saving[Answer](Job[Answer]):
     """A job whose answer becomes a new folder. Its module `run` has `write(job, answer, folder)` too."""
 
-    output: FileName | None = option(
-        None,
-        "Folder",
-        "The folder for the results.",
-        takes=Takes.PATH,
-        metavar="DIR",
-        flags=("--output", "-o"),
-        on_command="required",
+    output: FileName | None = output_option(
+        None, "Folder", "The folder for the results.", metavar="DIR", on_command="required"
     )
     overwrite: bool = option(False, "Overwrite", "Replace an earlier result in that folder.", takes=bool)
 

@@ -100,3 +100,8 @@ def option(default: object, label: str, help: str, *, positional: bool = False, 
 def argument(label: str, help: str, takes: Takes, **details: Any) -> Any:
     """An input that must be given, and by its position on the command line."""
     return option(MISSING, label, help, takes=takes, on_command="argument", **details)
+
+
+def output_option(default: object, label: str, help: str, **details: Any) -> Any:
+    """The file or folder that a job writes."""
+    return option(default, label, help, takes=Takes.PATH, flags=("--output", "-o"), **details)

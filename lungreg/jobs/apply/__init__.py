@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from lungreg.errors import InputError
 from lungreg.jobs.declaration import OnResult, frame_option
-from lungreg.jobs.option import FileName, Takes, argument, option
+from lungreg.jobs.option import FileName, Takes, argument, option, output_option
 
 if TYPE_CHECKING:
     from lungreg.results.phases import Phases
@@ -41,13 +41,8 @@ class ApplyJob(OnResult[Any]):
         flags=("--from",),
         default_text="the phase of an RTSTRUCT, or else the reference",
     )
-    output: FileName | None = option(
-        None,
-        "File",
-        "The file to write. Its suffix names the format.",
-        takes=Takes.PATH,
-        flags=("--output", "-o"),
-        on_command="required",
+    output: FileName | None = output_option(
+        None, "File", "The file to write. Its suffix names the format.", on_command="required"
     )
     kind: str | None = option(
         None, "Kind", "What a volume is. An amount keeps its sum.", choices=ITEM_KINDS, default_text="from its values"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, override
 
 from lungreg.jobs.declaration import Job
 from lungreg.jobs.measuring import Measuring
-from lungreg.jobs.option import FileName, Option, Takes, argument, option
+from lungreg.jobs.option import FileName, Option, Takes, argument, option, output_option
 from lungreg.jobs.planning import FunctionalLungJob
 from lungreg.jobs.register import RegisterJob
 from lungreg.jobs.ventilation import MapJob
@@ -40,15 +40,7 @@ class BatchJob(MapJob["Batch"], Measuring["Batch"]):
     table: FileName = argument(
         "Table", "A table with the columns id,fixed,moving or id,inhale,exhale or id,4dct.", Takes.PATH
     )
-    output: FileName = option(
-        MISSING,
-        "Folder",
-        "The folder for the results.",
-        takes=Takes.PATH,
-        metavar="DIR",
-        flags=("--output", "-o"),
-        positional=True,
-    )
+    output: FileName = output_option(MISSING, "Folder", "The folder for the results.", metavar="DIR", positional=True)
     scheduler: object = option(
         None,
         "Scheduler",

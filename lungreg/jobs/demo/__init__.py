@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from lungreg.errors import InputError
 from lungreg.jobs.declaration import Registering, Saving
-from lungreg.jobs.option import FileName, Takes, option
+from lungreg.jobs.option import FileName, option, output_option
 
 if TYPE_CHECKING:
     from lungreg.results.demo import Demo  # noqa: F401
@@ -23,14 +23,7 @@ class DemoJob(Saving["Demo"], Registering["Demo"]):
     The folder gets the scans, their landmarks, the result and a picture, before_after.png.
     """
 
-    output: FileName | None = option(
-        "lungreg-demo",
-        "Folder",
-        "The folder for the results.",
-        takes=Takes.PATH,
-        metavar="DIR",
-        flags=("--output", "-o"),
-    )
+    output: FileName | None = output_option("lungreg-demo", "Folder", "The folder for the results.", metavar="DIR")
     voxel_mm: float = option(2.0, "Voxel size", "The scans' voxel size, from 1 to 5.", takes=float, metavar="MM")
 
     def __post_init__(self) -> None:

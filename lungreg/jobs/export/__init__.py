@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import MISSING, dataclass
 from typing import TYPE_CHECKING
 
-from lungreg.jobs.option import FileName, Takes, option
+from lungreg.jobs.option import FileName, Takes, option, output_option
 from lungreg.jobs.planning import PlanningJob, override_option
 
 if TYPE_CHECKING:
@@ -23,14 +23,8 @@ class ExportJob(PlanningJob["Export"]):
     a check is refused.
     """
 
-    output: FileName = option(
-        MISSING,
-        "Folder",
-        "The folder for the DICOM files.",
-        takes=Takes.PATH,
-        metavar="DICOM_DIR",
-        flags=("--output", "-o"),
-        positional=True,
+    output: FileName = output_option(
+        MISSING, "Folder", "The folder for the DICOM files.", metavar="DICOM_DIR", positional=True
     )
     planning_ct: Source | None = option(
         None,

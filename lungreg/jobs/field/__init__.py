@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from lungreg.errors import InputError
 from lungreg.jobs.declaration import OnResult
-from lungreg.jobs.option import FileName, Takes, option
+from lungreg.jobs.option import FileName, option, output_option
 
 if TYPE_CHECKING:
     from lungreg.geometry.field import Field  # noqa: F401
@@ -37,12 +37,10 @@ class FieldJob(OnResult["Field | Array"]):
         positional=True,
     )
     units: str = option("mm", "Units", "For ITK, ANTs and Slicer, or for Learn2Reg.", choices=FIELD_UNITS)
-    output: FileName | None = option(
+    output: FileName | None = output_option(
         None,
         "File",
         "The file to write. In mm: .nii.gz, .nrrd, .mha or .h5. In voxels: .nii.gz, .npz or .npy.",
-        takes=Takes.PATH,
-        flags=("--output", "-o"),
         on_command="required",
     )
     overwrite: bool = option(False, "Overwrite", "Replace the output file.", takes=bool)

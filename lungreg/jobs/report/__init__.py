@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from lungreg.errors import OutputError
 from lungreg.jobs.declaration import frame_option
-from lungreg.jobs.option import FileName, Takes, option
+from lungreg.jobs.option import FileName, Takes, option, output_option
 from lungreg.jobs.planning import FiguresJob, patient_option
 
 if TYPE_CHECKING:
@@ -24,13 +24,8 @@ class ReportJob(FiguresJob["Report"]):
     report used: the next report and the export take over whatever they are not given.
     """
 
-    output: FileName | None = option(
-        None,
-        "File",
-        "Write the page to this file, without the maps and tables.",
-        takes=Takes.PATH,
-        flags=("--output", "-o"),
-        positional=True,
+    output: FileName | None = output_option(
+        None, "File", "Write the page to this file, without the maps and tables.", positional=True
     )
     points: tuple[PointSource, PointSource] | None = option(
         None, "Landmarks", "The same landmarks in the fixed and the moving scan.", takes=Takes.POINTS, count="two"
